@@ -1,0 +1,52 @@
+"""Loads, lookups, procedures and database deploys for SQL Server and Azure SQL, in Apache Airflow.
+
+The names below are imported on first use: Airflow imports this package while it is still discovering providers.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_provider_etlsql.hooks.etlsql import EtlSqlHook
+    from airflow_provider_etlsql.operators.approval import DeployApprovalOperator
+    from airflow_provider_etlsql.operators.assets import table_asset
+    from airflow_provider_etlsql.operators.file_load import FileToMssqlUpsertOperator, HttpCsvToMssqlUpsertOperator
+    from airflow_provider_etlsql.operators.for_each import ForEachRow
+    from airflow_provider_etlsql.operators.lookup import LookupOperator
+    from airflow_provider_etlsql.operators.procedure import StoredProcedureOperator
+    from airflow_provider_etlsql.operators.schema import SchemaDeployOperator
+    from airflow_provider_etlsql.operators.sql_load import SqlToMssqlUpsertOperator
+
+__all__ = [
+    "DeployApprovalOperator",
+    "EtlSqlHook",
+    "FileToMssqlUpsertOperator",
+    "ForEachRow",
+    "HttpCsvToMssqlUpsertOperator",
+    "LookupOperator",
+    "SchemaDeployOperator",
+    "SqlToMssqlUpsertOperator",
+    "StoredProcedureOperator",
+    "table_asset",
+]
+
+_MODULES = {
+    "DeployApprovalOperator": "operators.approval",
+    "EtlSqlHook": "hooks.etlsql",
+    "FileToMssqlUpsertOperator": "operators.file_load",
+    "ForEachRow": "operators.for_each",
+    "HttpCsvToMssqlUpsertOperator": "operators.file_load",
+    "LookupOperator": "operators.lookup",
+    "SchemaDeployOperator": "operators.schema",
+    "SqlToMssqlUpsertOperator": "operators.sql_load",
+    "StoredProcedureOperator": "operators.procedure",
+    "table_asset": "operators.assets",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

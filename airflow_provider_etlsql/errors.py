@@ -1,0 +1,46 @@
+"""The errors that users see. Each message says what happened, where, and what to do next."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class EtlSqlError(Exception):
+    """A failure that trying again cannot mend."""
+
+
+class TransientError(EtlSqlError):
+    """A failure that may pass, such as a deadlock, a lost connection or a busy web server."""
+
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait  # the least number of seconds before another try
+
+
+class DatabaseError(EtlSqlError):
+    """The database refused a statement."""
+
+    def __init__(self, message: str, number: int | None = None) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+class UnsupportedError(EtlSqlError):
+    """T-SQL outside the subset that the embedded backend runs."""
+
+    def __init__(self, construct: str) -> None:
+        super().__init__(f"The embedded backend does not support {construct}. Run this on SQL Server.")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest known name, or nothing if none is near."""
+    by_folded = {each.casefold(): each for each in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def excerpt(value: object, limit: int = 80) -> str:
+    """Show a value in a message, shortened."""
+    text = str(value)
+    return repr(text) if len(text) <= limit else f"{text[:limit]!r}... ({len(text):,} characters)"

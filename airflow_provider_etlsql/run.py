@@ -1,0 +1,20 @@
+"""Which piece of work this is, so that a retry can recognise its own earlier tries."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Run:
+    """`key` is the same for every try of one task in one DAG run. `run_id` is what people see in the history."""
+
+    key: str
+    run_id: str | None = None
+
+    @classmethod
+    def new(cls, run_id: str | None = None) -> Run:
+        """A run that stands alone, or that continues the earlier one with this id."""
+        run_id = run_id or uuid.uuid4().hex
+        return cls(run_id, run_id)

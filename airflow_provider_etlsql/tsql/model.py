@@ -1,0 +1,228 @@
+"""Database objects as data. Projects, catalogs and the embedded backend all speak in these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.types import SqlType
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column. With `alias` set, `type` is that alias type's base; a computed column's may be unknown."""
+
+    name: str
+    type: SqlType
+    nullable: bool = True
+    alias: Name | None = None
+    collation: str | None = None
+    identity: tuple[int, int] | None = None
+    computed: str | None = None
+    persisted: bool = False
+    rowguid: bool = False
+    sparse: bool = False
+    generated: bool = field(default=False, compare=False)
+    code_page: int = field(default=1252, compare=False)
+    nullability_stated: bool = field(default=True, compare=False)
+
+    @property
+    def writable(self) -> bool:
+        return not (self.computed or self.generated or self.type.family == "rowversion")
+
+
+@dataclass(frozen=True)
+class Index:
+    """An index, or the primary key or unique constraint that one enforces."""
+
+    name: str | None
+    kind: str  # PRIMARY KEY, UNIQUE, UNIQUE INDEX or INDEX
+    columns: tuple[str, ...]
+    descending: tuple[str, ...] = ()
+    clustered: bool | None = None
+    include: tuple[str, ...] = ()
+    expression: str | None = None  # the filter
+    options: tuple[str, ...] = ()
+    storage: tuple[str, ...] = ()  # options that are set at creation but not compared
+    enabled: bool = True
+
+    @property
+    def is_constraint(self) -> bool:
+        return not self.kind.endswith("INDEX")
+
+    @property
+    def unique(self) -> bool:
+        return self.kind != "INDEX"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str | None
+    expression: str
+    enabled: bool = True
+    trusted: bool = True
+
+
+@dataclass(frozen=True)
+class Default:
+    name: str | None
+    column: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    name: str | None
+    columns: tuple[str, ...]
+    parent: Name
+    parent_columns: tuple[str, ...]
+    on_delete: str = "NO ACTION"
+    on_update: str = "NO ACTION"
+    enabled: bool = True
+    trusted: bool = True
+
+
+Part = Index | Check | Default | ForeignKey
+P = TypeVar("P", Index, Check, Default, ForeignKey)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table, or a table type, with its indexes and constraints."""
+
+    name: Name
+    columns: tuple[Column, ...]
+    parts: tuple[Part, ...] = ()
+    kind: str = "table"
+    storage: tuple[str, ...] = ()
+
+    def column(self, name: str) -> Column | None:
+        return next((column for column in self.columns if column.name.lower() == name.lower()), None)
+
+    def all(self, kind: type[P]) -> list[P]:
+        return [part for part in self.parts if isinstance(part, kind)]
+
+    def default(self, column: str) -> Default | None:
+        return next((each for each in self.all(Default) if each.column.lower() == column.lower()), None)
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return next((index.columns for index in self.all(Index) if index.kind == "PRIMARY KEY"), ())
+
+
+@dataclass(frozen=True)
+class Module:
+    """A view, function, procedure or trigger, kept as the text of its CREATE statement."""
+
+    name: Name
+    kind: str
+    sql: str
+    table: Name | None = None  # a trigger's
+    enabled: bool = True
+
+
+@dataclass(frozen=True)
+class AliasType:
+    name: Name
+    base: SqlType
+    nullable: bool = True
+    kind: str = "type"
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """A sequence. A bound left as None is its type's."""
+
+    name: Name
+    type: SqlType
+    start: int | None = None
+    increment: int = 1
+    minimum: int | None = None
+    maximum: int | None = None
+    cycle: bool = False
+    cache: str | None = None
+    kind: str = "sequence"
+
+
+@dataclass(frozen=True)
+class Owned:
+    """A schema or a role."""
+
+    name: str
+    kind: str
+    owner: str | None = None
+
+
+@dataclass(frozen=True)
+class Membership:
+    role: str
+    member: str
+    kind: str = "membership"
+
+
+@dataclass(frozen=True)
+class Permission:
+    """One permission of one principal. `scope` is DATABASE, SCHEMA, OBJECT or TYPE."""
+
+    state: str  # GRANT, DENY or GRANT WITH GRANT OPTION
+    permission: str
+    scope: str
+    path: tuple[str, ...]  # schema, object, column: as many as apply
+    grantee: str
+    kind: str = "permission"
+
+
+@dataclass(frozen=True)
+class Property:
+    """An extended property. `levels` holds pairs such as (SCHEMA, dbo), (TABLE, t), (COLUMN, c)."""
+
+    name: str
+    value: str | None
+    levels: tuple[tuple[str, str], ...]
+    kind: str = "property"
+
+
+@dataclass(frozen=True)
+class Unmanaged:
+    """Something that this product can name but not deploy, such as a temporal table."""
+
+    name: str
+    feature: str
+    kind: str = "unmanaged"
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """Something that exists but that the catalog does not describe, such as an encrypted procedure."""
+
+    name: Name | None  # None stands for all permissions
+    kind: str = "hidden"
+
+
+Definition = Table | Module | AliasType | Sequence | Owned | Membership | Permission | Property | Unmanaged | Hidden
+
+
+@dataclass(frozen=True)
+class Addition:
+    """Columns, indexes or constraints that a separate statement adds to a table."""
+
+    table: Name
+    columns: tuple[Column, ...] = ()
+    parts: tuple[Part, ...] = ()
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A procedure's parameter. `name` has no @."""
+
+    name: str
+    type: SqlType
+    output: bool = False
+    default: str | None = None
+    code_page: int = 1252
+
+    @property
+    def column(self) -> Column:
+        """A column that takes the same values."""
+        return Column(self.name, self.type, code_page=self.code_page)

@@ -1,0 +1,70 @@
+"""Names and literals, quoted so that users' text stays text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.tsql.tokens import Reader, SqlSyntaxError
+
+
+def quote(identifier: str) -> str:
+    if "]" in identifier:
+        return '"' + identifier.replace('"', '""') + '"'
+    return f"[{identifier}]"
+
+
+def quote_all(identifiers: Iterable[str]) -> str:
+    return ", ".join(map(quote, identifiers))
+
+
+def literal(text: str) -> str:
+    return "N'" + text.replace("'", "''") + "'"
+
+
+@dataclass(frozen=True, eq=False)
+class Name:
+    """An object's schema and name. Two names are equal whatever their letter case."""
+
+    schema: str
+    name: str
+
+    @classmethod
+    def parse(cls, text: str) -> Name:
+        """Read `table`, `schema.table` or `[odd schema].[odd table]`. The schema defaults to dbo."""
+        try:
+            reader = Reader(text)
+            name = cls.read(reader)
+            if reader.done:
+                return name
+        except SqlSyntaxError:
+            pass
+        raise EtlSqlError(
+            f"{text!r} is not an object name. Write name or schema.name, "
+            "with [brackets] around a part that holds spaces or punctuation."
+        )
+
+    @classmethod
+    def read(cls, reader: Reader) -> Name:
+        parts = reader.dotted()
+        if len(parts) > 2:
+            raise reader.error("a name of one or two parts")
+        return cls(*["dbo", *parts][-2:])
+
+    @property
+    def sql(self) -> str:
+        return f"{quote(self.schema)}.{quote(self.name)}"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.schema.lower(), self.name.lower()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Name) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __str__(self) -> str:
+        return ".".join(part if part.isidentifier() else quote(part) for part in (self.schema, self.name))

@@ -1,0 +1,58 @@
+"""Find and rename the columns and tables that a table's definition mentions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from airflow_provider_etlsql.tsql.model import Check, Default, ForeignKey, Index, Part, Table
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.tokens import tokenize
+
+
+def names_in(sql: str | None) -> set[str]:
+    """Every word and quoted name in a piece of T-SQL, in lower case."""
+    return {token.value.lower() for token in tokenize(sql or "") if token.kind in ("word", "name")}
+
+
+def uses_column(part: Part, column: str) -> bool:
+    match part:
+        case Default():
+            used = {part.column.lower()}
+        case Check():
+            used = names_in(part.expression)
+        case Index():
+            used = {name.lower() for name in part.columns + part.include} | names_in(part.expression)
+        case ForeignKey():
+            used = {name.lower() for name in part.columns}
+    return column.lower() in used
+
+
+def rename_table(table: Table, old: Name, new: Name) -> Table:
+    """Return `table` as it is once `old`, which may be another table, is called `new`."""
+    parts = (replace(p, parent=new) if isinstance(p, ForeignKey) and p.parent == old else p for p in table.parts)
+    return replace(table, name=new if table.name == old else table.name, parts=tuple(parts))
+
+
+def rename_column(table: Table, owner: Name, old: str, new: str) -> Table:
+    """Return `table` as it is once a column of `owner` is renamed. As with sp_rename, expressions stay as they are."""
+
+    def swap(names: tuple[str, ...], of: Name) -> tuple[str, ...]:
+        return tuple(new if of == owner and name.lower() == old.lower() else name for name in names)
+
+    def renamed(part: Part) -> Part:
+        match part:
+            case Default():
+                return replace(part, column=swap((part.column,), table.name)[0])
+            case Index():
+                columns, descending, include = (
+                    swap(each, table.name) for each in (part.columns, part.descending, part.include)
+                )
+                return replace(part, columns=columns, descending=descending, include=include)
+            case ForeignKey():
+                return replace(
+                    part, columns=swap(part.columns, table.name), parent_columns=swap(part.parent_columns, part.parent)
+                )
+        return part
+
+    columns = tuple(replace(column, name=swap((column.name,), table.name)[0]) for column in table.columns)
+    return replace(table, columns=columns, parts=tuple(map(renamed, table.parts)))

@@ -1,0 +1,102 @@
+"""SQL Server's data types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from airflow_provider_etlsql.tsql.tokens import Reader
+
+MAX = -1
+
+INTEGER_RANGES = {
+    "tinyint": (0, 255),
+    "smallint": (-(2**15), 2**15 - 1),
+    "int": (-(2**31), 2**31 - 1),
+    "bigint": (-(2**63), 2**63 - 1),
+}
+_FAMILIES = {
+    "integer": " ".join(INTEGER_RANGES),
+    "bit": "bit",
+    "decimal": "decimal numeric money smallmoney",
+    "float": "float real",
+    "text": "char varchar nchar nvarchar text ntext xml",
+    "binary": "binary varbinary image",
+    "date": "date",
+    "time": "time",
+    "datetime": "datetime smalldatetime datetime2 datetimeoffset",
+    "guid": "uniqueidentifier",
+    "rowversion": "rowversion",
+    "other": "sql_variant hierarchyid geometry geography json vector",
+}
+_FAMILY = {name: family for family, names in _FAMILIES.items() for name in names.split()}
+_SYNONYMS = {"integer": "int", "dec": "decimal", "timestamp": "rowversion", "character": "char"}
+_WITH_LENGTH = ("char", "varchar", "nchar", "nvarchar", "binary", "varbinary")
+_WITH_PRECISION = ("decimal", "numeric")
+_WITH_SCALE = ("time", "datetime2", "datetimeoffset")
+_FIXED_DIGITS = {"money": (19, 4), "smallmoney": (10, 4), "datetime": (0, 3)}
+
+
+@dataclass(frozen=True)
+class SqlType:
+    """A built-in type. `length` counts characters or bytes, and is MAX where there is no limit."""
+
+    name: str
+    length: int = MAX
+    precision: int = 0
+    scale: int = 0
+
+    @classmethod
+    def of(cls, name: str, *sizes: int) -> SqlType:
+        """Build a type as it would be declared, with SQL Server's defaults for sizes left out."""
+        name = _SYNONYMS.get(name.lower(), name.lower())
+        if name == "sysname":
+            return cls("nvarchar", 128)
+        if name == "float" and sizes and sizes[0] <= 24:
+            return cls("real")
+        if name in _WITH_LENGTH:
+            return cls(name, sizes[0] if sizes else 1)
+        if name in _WITH_PRECISION:
+            return cls(name, MAX, sizes[0] if sizes else 18, sizes[1] if sizes[1:] else 0)
+        if name in _WITH_SCALE:
+            return cls(name, scale=sizes[0] if sizes else 7)
+        return cls(name, MAX, *_FIXED_DIGITS.get(name, (0, 0)))
+
+    @classmethod
+    def from_catalog(cls, name: str, max_length: int, precision: int, scale: int) -> SqlType:
+        """Build a type from its columns in sys.columns, where lengths are in bytes."""
+        if name in _WITH_LENGTH:
+            return cls(name, max_length // 2 if name[0] == "n" and max_length != MAX else max_length)
+        if name in _WITH_PRECISION:
+            return cls.of(name, precision, scale)
+        return cls.of(name, scale) if name in _WITH_SCALE else cls.of(name)
+
+    @classmethod
+    def read(cls, reader: Reader) -> SqlType:
+        name = reader.dotted()[-1]
+        if name.lower() == "double" and reader.accept("PRECISION"):
+            name = "float"
+        sizes = reader.listed(lambda: MAX if reader.accept("MAX") else reader.integer()) if reader.at("(") else []
+        return cls.of(name, *sizes)
+
+    @classmethod
+    def parse(cls, text: str) -> SqlType:
+        return cls.read(Reader(text))
+
+    @staticmethod
+    def is_built_in(name: str) -> bool:
+        return name.lower() in (*_FAMILY, *_SYNONYMS, "sysname", "double")
+
+    @property
+    def family(self) -> str:
+        return _FAMILY.get(self.name, "other")
+
+    @property
+    def is_unicode(self) -> bool:
+        return self.name in ("nchar", "nvarchar", "ntext", "xml")
+
+    def __str__(self) -> str:
+        if self.name in _WITH_LENGTH:
+            return f"{self.name}({'max' if self.length == MAX else self.length})"
+        if self.name in _WITH_PRECISION:
+            return f"{self.name}({self.precision},{self.scale})"
+        return f"{self.name}({self.scale})" if self.name in _WITH_SCALE else self.name
