@@ -1,0 +1,1 @@
+"""The two databases, behind one protocol. Importing this package loads no driver."""

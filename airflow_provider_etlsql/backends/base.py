@@ -1,0 +1,150 @@
+"""What the jobs need from a database. Both backends take T-SQL, with `?` for parameters."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from airflow_provider_etlsql.errors import EtlSqlError, TransientError
+from airflow_provider_etlsql.tsql.model import Definition, Parameter, Table
+from airflow_provider_etlsql.tsql.names import Name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = tuple[Any, ...]
+
+
+class CommitUnknownError(TransientError):
+    """The connection was lost during COMMIT. Only something written in that transaction can tell its outcome."""
+
+
+@dataclass(frozen=True)
+class RowCalls:
+    """A procedure to call once for each row of a snapshot, and the table that marks rows as done."""
+
+    procedure: Name
+    parameters: Sequence[Parameter]  # the snapshot's columns c0, c1, ... in order
+    snapshot: Name
+    done: Name
+
+
+@dataclass(frozen=True)
+class ChunkFailure:
+    """Why a chunk of calls was undone. `row` is None when the row at fault is unknown."""
+
+    row: int | None
+    message: str
+    transient: bool = False
+
+
+class Backend(ABC):
+    """One open connection, in autocommit mode outside `transaction`."""
+
+    work_schema: str
+
+    @abstractmethod
+    def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
+        """Run a batch to its end, and return its last result set, up to `limit` rows."""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        self.rows(sql, parameters, limit=1)
+
+    def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        """Return the first value of the last result set, or None."""
+        rows = self.rows(sql, parameters, limit=1)
+        return rows[0][0] if rows else None
+
+    def change(self, sql: str, parameters: Sequence[Any] = ()) -> int:
+        """Run one INSERT, UPDATE or DELETE, and return how many rows it changed, not counting triggers' work."""
+        return int(self.value(f"{sql};\nSELECT ROWCOUNT_BIG();", parameters))
+
+    @abstractmethod
+    def read(self, sql: str, parameters: Sequence[Any] = ()) -> AbstractContextManager[Iterator[pa.RecordBatch]]:
+        """Stream a batch's first result set: at least one record batch if there is a result set, else none.
+
+        Values are exact. `arrow.sql_type` tells which text columns hold GUIDs or timestamps.
+        """
+
+    @abstractmethod
+    def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch]) -> None:
+        """Copy rows into a work table, by position, outside any transaction."""
+
+    @contextmanager
+    def transaction(self, commit: bool = True) -> Iterator[None]:
+        self.execute("BEGIN TRANSACTION")
+        try:
+            yield
+            self.require_transaction()
+        except BaseException:
+            with suppress(EtlSqlError):  # A lost connection has rolled back already.
+                self.rollback()
+            raise
+        if not commit:
+            self.rollback()
+            return
+        try:
+            self.execute("COMMIT")
+        except TransientError as error:
+            raise CommitUnknownError(f"The connection was lost during COMMIT. {error}") from None
+
+    def rollback(self) -> None:
+        self.execute("IF @@TRANCOUNT > 0 ROLLBACK")
+
+    def run_inside_transaction(self, batches: Iterable[str]) -> None:
+        """Run users' SQL, making sure after each batch that the transaction around it still stands."""
+        for sql in batches:
+            self.execute(sql)
+            self.require_transaction()
+
+    def require_transaction(self) -> None:
+        """Fail if users' SQL has ended the transaction, or left one of its own open."""
+        if self.value("SELECT @@TRANCOUNT") != 1:
+            raise EtlSqlError(
+                "The SQL ended the transaction around it, or left one of its own open. Pair each BEGIN TRANSACTION with one COMMIT, and use THROW in place of ROLLBACK."
+            )
+
+    @abstractmethod
+    def try_lock(self, resource: str, wait: bool = False) -> bool:
+        """Take a named lock that lasts until `unlock` or the end of the connection."""
+
+    def lock(self, resource: str) -> None:
+        if not self.try_lock(resource, wait=True):
+            raise TransientError(f"Another task still holds the lock on {resource}. Raise lock_timeout to wait longer.")
+
+    @abstractmethod
+    def unlock(self, resource: str) -> None: ...
+
+    @abstractmethod
+    def table_names(self, schema: str) -> list[str]: ...
+
+    @abstractmethod
+    def schema_exists(self, schema: str) -> bool: ...
+
+    @abstractmethod
+    def table(self, name: Name, constraints: bool = False) -> Table | None:
+        """Describe a table's columns and indexes, and on request its checks and foreign keys."""
+
+    @abstractmethod
+    def parameters(self, procedure: Name) -> list[Parameter] | None:
+        """Describe a procedure, or return None if there is none of that name."""
+
+    @abstractmethod
+    def call_chunk(self, calls: RowCalls, first: int, last: int) -> ChunkFailure | None:
+        """In one transaction, call and mark each row in the range that is not marked yet. A failure undoes them all."""
+
+    @abstractmethod
+    def catalog(self) -> list[Definition]:
+        """Describe every user object outside the work schema."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

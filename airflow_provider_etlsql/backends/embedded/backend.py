@@ -1,0 +1,128 @@
+"""The backend protocol on a DuckDB file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import filelock
+import pyarrow as pa
+
+from airflow_provider_etlsql.backends.arrow import labelled
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Row, RowCalls
+from airflow_provider_etlsql.backends.embedded import calling
+from airflow_provider_etlsql.backends.embedded.interpreter import Interpreter, Results
+from airflow_provider_etlsql.backends.embedded.storage import Storage, translated_errors
+from airflow_provider_etlsql.backends.embedded.values import INT, NULL
+from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
+from airflow_provider_etlsql.tsql.model import Definition, Owned, Parameter, Table
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.types import SqlType
+
+TURN_SECONDS = 3600
+_BATCH_ROWS = 20_000
+
+
+class EmbeddedBackend(Backend):
+    """Holds the file's lock while it is open, so that tasks take turns. One thread may open the file twice."""
+
+    def __init__(self, path: Path, work_schema: str) -> None:
+        self.work_schema = work_schema
+        path = path.resolve()
+        if not path.parent.is_dir():
+            raise EtlSqlError(f"The folder of the database {path} does not exist.")
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(filelock.FileLock(f"{path}.lock", timeout=TURN_SECONDS, is_singleton=True))
+            except filelock.Timeout:
+                raise TransientError(f"Another task has held {path} for over {TURN_SECONDS} s.") from None
+            self._storage = Storage(path)
+            stack.callback(self._storage.connection.close)
+            self._open = stack.pop_all()
+        self._interpreter = Interpreter(self._storage)
+
+    def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
+        return self._drain(self._interpreter.batch(sql, parameters), limit)
+
+    def _drain(self, results: Results, limit: int | None) -> list[Row]:
+        rows: list[Row] = []
+        for query, values in results:
+            with translated_errors():
+                result = self._storage.run(query.sql, values)
+                rows = result.fetchall() if limit is None else result.fetchmany(limit)
+            self._storage.rowcount = len(rows)
+            guids = {n for n, (_, value) in enumerate(query.columns) if value.type.family == "guid"}
+            if guids:
+                rows = [
+                    tuple(UUID(cell) if cell and n in guids else cell for n, cell in enumerate(row)) for row in rows
+                ]
+        return rows
+
+    @contextmanager
+    def read(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Iterator[pa.RecordBatch]]:
+        with self.transaction():
+            yield self._batches(self._interpreter.batch(sql, parameters))
+
+    def _batches(self, results: Results) -> Iterator[pa.RecordBatch]:
+        for query, values in results:
+            reader = self._storage.stream(query.sql, values, _BATCH_ROWS)
+            schema = pa.schema(
+                labelled(name, field.type, INT if value.type == NULL else _as_stored(value.type))
+                for (name, value), field in zip(query.columns, reader.schema, strict=True)
+            )
+            yield pa.RecordBatch.from_pylist([], schema=schema)
+            try:
+                yield from (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in reader)
+            except OSError as error:
+                raise DatabaseError(str(error)) from None
+            break
+        self._drain(results, limit=1)
+
+    def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch]) -> None:
+        with self._storage.atomic():
+            for batch in batches:
+                self._storage.connection.register("etlsql_batch", batch)
+                self._storage.run(f"INSERT INTO {self._storage.path(table)} SELECT * FROM etlsql_batch")
+
+    def try_lock(self, resource: str, wait: bool = False) -> bool:
+        return True  # The file's lock covers everything in it.
+
+    def unlock(self, resource: str) -> None:
+        return
+
+    def table_names(self, schema: str) -> list[str]:
+        found = self._storage.everything(mentioning=f"CREATE TABLE [{schema}].")
+        return [each.name.name for each in found if each.kind == "table" and each.name.schema.lower() == schema.lower()]
+
+    def schema_exists(self, schema: str) -> bool:
+        return schema.lower() in map(str.lower, self._storage.schemas())
+
+    def table(self, name: Name, constraints: bool = False) -> Table | None:
+        table = self._storage.get(name)
+        if not isinstance(table, Table):
+            return None
+        return replace(table, columns=tuple(replace(column, type=_as_stored(column.type)) for column in table.columns))
+
+    def parameters(self, procedure: Name) -> list[Parameter] | None:
+        found = self._interpreter.procedure(procedure)
+        return [replace(each, type=_as_stored(each.type)) for each in found[0]] if found else None
+
+    def call_chunk(self, calls: RowCalls, first: int, last: int) -> ChunkFailure | None:
+        return calling.call_chunk(self._interpreter, calls, first, last)
+
+    def catalog(self) -> list[Definition]:
+        own = self.work_schema.lower()
+        schemas = [Owned(name, "schema") for name in self._storage.schemas() if name.lower() not in ("dbo", own)]
+        return [*schemas, *(each for each in self._storage.everything() if each.name.schema.lower() != own)]
+
+    def close(self) -> None:
+        self._open.close()
+
+
+def _as_stored(sql_type: SqlType) -> SqlType:
+    """DuckDB keeps microseconds. Saying so makes a load refuse a seventh digit instead of dropping it."""
+    return replace(sql_type, scale=min(sql_type.scale, 6)) if sql_type.family in ("time", "datetime") else sql_type

@@ -1,0 +1,79 @@
+"""Call a procedure for each row of a chunk."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from sqlglot import exp
+
+from airflow_provider_etlsql.backends.arrow import staged_type
+from airflow_provider_etlsql.backends.base import ChunkFailure, RowCalls
+from airflow_provider_etlsql.backends.embedded import changes
+from airflow_provider_etlsql.backends.embedded.interpreter import Frame, Interpreter
+from airflow_provider_etlsql.backends.embedded.queries import Translator
+from airflow_provider_etlsql.backends.embedded.statements import Dml
+from airflow_provider_etlsql.backends.embedded.syntax import parse
+from airflow_provider_etlsql.backends.embedded.values import Value, convert
+from airflow_provider_etlsql.errors import DatabaseError
+
+
+def call_chunk(interpreter: Interpreter, calls: RowCalls, first: int, last: int) -> ChunkFailure | None:
+    storage = interpreter.storage
+    values = "".join(
+        f", {convert(Value(f'c{n}', staged_type(parameter.type)), parameter.type).sql} AS c{n}"
+        for n, parameter in enumerate(calls.parameters)
+    )
+    done = storage.path(calls.done)
+    pending = (
+        f"(SELECT position{values} FROM {storage.path(calls.snapshot)} ANTI JOIN {done} USING (position) "
+        f"WHERE position BETWEEN {first} AND {last} ORDER BY position)"
+    )
+    row = None
+    try:
+        with storage.atomic():
+            if not _update_at_once(interpreter, calls, pending):
+                for row, *arguments in storage.all(pending):  # noqa: B007
+                    _call(interpreter, calls, arguments)
+            storage.run(f"INSERT INTO {done} SELECT position FROM {pending}")
+    except DatabaseError as error:
+        return ChunkFailure(row, str(error))
+    return None
+
+
+def _call(interpreter: Interpreter, calls: RowCalls, arguments: list[object]) -> None:
+    frame, code = Frame(), list[int]()
+    for parameter, value in zip(calls.parameters, arguments, strict=True):
+        frame.declare(parameter.name.lower(), parameter.type, value)
+    results = interpreter.call(calls.procedure, frame, code)
+    deque((interpreter.storage.all(query.sql, values) for query, values in results), maxlen=0)
+    if code[0]:
+        raise DatabaseError(f"The procedure returned {code[0]}.")
+
+
+def _update_at_once(interpreter: Interpreter, calls: RowCalls, pending: str) -> bool:
+    """Run a procedure that is one plain UPDATE as one statement, if no call could see another's effect.
+
+    DuckDB scans the table for every statement, so this turns minutes into a second for the commonest procedure.
+    """
+    parameters, body = interpreter.procedure(calls.procedure) or ([], [])
+    if len(body) != 1 or not isinstance(body[0], Dml) or len(parameters) != len(calls.parameters):
+        return False
+    node = parse(body[0].sql)
+    if (
+        not isinstance(node, exp.Update)
+        or node.args.get("from_")
+        or node.find(exp.Select)
+        or not node.args.get("where")
+    ):
+        return False
+    assigned = {item.this.name.lower() for item in node.expressions}
+    variables = {each.name.lower(): Value(f"calls.c{n}", each.type) for n, each in enumerate(calls.parameters)}
+    translator, joined = Translator(interpreter.storage, variables), f", {pending} AS calls"
+    table, _, rowid, matches = changes.matched_rows(translator, node, joined)
+    assigned |= {column.name.lower() for column in table.columns if not column.writable}
+    if any(column.name.lower() in assigned for column in node.args["where"].find_all(exp.Column)):
+        return False
+    if interpreter.storage.one(f"SELECT count(*) <> count(DISTINCT {rowid}) FROM {matches}"):
+        return False
+    changes.update(translator, node, joined).run(interpreter.storage, {})
+    return True

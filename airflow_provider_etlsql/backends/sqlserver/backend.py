@@ -1,0 +1,143 @@
+"""The backend protocol on a SQL Server connection."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, suppress
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Row, RowCalls
+from airflow_provider_etlsql.backends.connection import Server
+from airflow_provider_etlsql.backends.sqlserver import catalog, driver, tables
+from airflow_provider_etlsql.errors import DatabaseError, TransientError
+from airflow_provider_etlsql.tsql.model import Definition, Parameter, Table
+from airflow_provider_etlsql.tsql.names import Name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+log = logging.getLogger(__name__)
+
+_LOCK = """DECLARE @result int;
+EXEC @result = sp_getapplock @Resource = ?, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = ?;
+SELECT @result;"""
+_BROKEN_LINK = re.compile("connection|broken pipe|timed? ?out|eof|io error", re.IGNORECASE)
+
+
+class SqlServerBackend(Backend):
+    def __init__(self, server: Server, lock_timeout: float) -> None:
+        self.work_schema = server.work_schema
+        self._lock_milliseconds = int(lock_timeout * 1000)
+        self._connection = driver.connect(server)
+        self.execute(f"SET NOCOUNT ON; SET LOCK_TIMEOUT {self._lock_milliseconds};")
+
+    def cursor(self) -> Any:
+        try:
+            return self._connection.cursor()
+        except Exception as error:
+            raise TransientError(f"The connection is lost: {driver.message_of(error)}") from None
+
+    def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
+        def run() -> list[Row]:
+            self.start(cursor, sql, parameters)
+            rows = []
+            while cursor.description:
+                rows = cursor.fetchall() if limit is None else cursor.fetchmany(limit)
+                self.advance(cursor)  # An error after a result set surfaces only here.
+            return [tuple(row) for row in rows]
+
+        cursor = self.cursor()
+        try:
+            return driver.interruptible(run, cursor.cancel)
+        finally:
+            with suppress(Exception):
+                cursor.close()
+
+    def start(self, cursor: Any, sql: str, parameters: Sequence[Any]) -> None:
+        """Run a batch up to its first result set, or to its end."""
+        cursor.execute(sql, *([tuple(parameters)] if parameters else []))
+        _log_messages(cursor)
+        if not cursor.description:
+            self.advance(cursor)
+
+    def advance(self, cursor: Any) -> None:
+        """Move to the next result set. After the last, the cursor has no description."""
+        more = True
+        while more:
+            more = cursor.nextset() and not cursor.description
+            _log_messages(cursor)
+
+    def read(self, sql: str, parameters: Sequence[Any] = ()) -> AbstractContextManager[Iterator[pa.RecordBatch]]:
+        from airflow_provider_etlsql.backends.sqlserver.reading import read
+
+        return read(self, sql, parameters)
+
+    def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch]) -> None:
+        stop = threading.Event()
+        failures: list[BaseException] = []
+
+        def feed() -> Iterator[pa.RecordBatch]:
+            # The driver would wrap or drop the source's error, so end the stream and raise it afterwards.
+            try:
+                for batch in batches:
+                    if stop.is_set():
+                        return
+                    yield batch
+            except BaseException as error:
+                failures.append(error)
+
+        with closing(self.cursor()) as cursor:
+            try:
+                driver.interruptible(
+                    lambda: cursor.bulkcopy_arrow(table.sql, feed(), timeout=0, table_lock=True, keep_nulls=True),
+                    stop.set,
+                )
+            except DatabaseError as error:  # Bulk copy's errors carry no number.
+                kind = TransientError if _BROKEN_LINK.search(str(error)) else DatabaseError
+                failures.append(kind(f"Bulk copy into {table} failed: {error}"))
+        if failures:
+            raise failures[0]
+
+    def try_lock(self, resource: str, wait: bool = False) -> bool:
+        return bool(self.value(_LOCK, [_lock_name(resource), self._lock_milliseconds if wait else 0]) >= 0)
+
+    def unlock(self, resource: str) -> None:
+        self.execute("EXEC sp_releaseapplock @Resource = ?, @LockOwner = 'Session';", [_lock_name(resource)])
+
+    def table_names(self, schema: str) -> list[str]:
+        return [name for (name,) in self.rows("SELECT name FROM sys.tables WHERE schema_id = SCHEMA_ID(?)", [schema])]
+
+    def schema_exists(self, schema: str) -> bool:
+        return self.value("SELECT SCHEMA_ID(?)", [schema]) is not None
+
+    def table(self, name: Name, constraints: bool = False) -> Table | None:
+        return tables.describe(self, name, constraints)
+
+    def parameters(self, procedure: Name) -> list[Parameter] | None:
+        return catalog.parameters(self, procedure)
+
+    def call_chunk(self, calls: RowCalls, first: int, last: int) -> ChunkFailure | None:
+        from airflow_provider_etlsql.backends.sqlserver.calling import call_chunk
+
+        return call_chunk(self, calls, first, last)
+
+    def catalog(self) -> list[Definition]:
+        return catalog.read(self)
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._connection.close()
+
+
+def _log_messages(cursor: Any) -> None:
+    for _, message in cursor.messages:
+        log.info("%s", driver.without_prefix(message))
+
+
+def _lock_name(resource: str) -> str:
+    # The server cuts lock names at 255 characters and compares their bytes.
+    return "etlsql:" + hashlib.sha256(resource.lower().encode()).hexdigest()[:40]

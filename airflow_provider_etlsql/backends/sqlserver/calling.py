@@ -1,0 +1,62 @@
+"""The loop on the server that calls a procedure for each row of a chunk."""
+
+from __future__ import annotations
+
+from airflow_provider_etlsql.backends.arrow import from_staged
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, RowCalls
+from airflow_provider_etlsql.backends.sqlserver.driver import TRANSIENT_NUMBERS
+from airflow_provider_etlsql.errors import DatabaseError
+
+# A row's marker is written before its call, so the two commit or roll back together whatever the procedure does to
+# the transaction. Counting the markers finds a procedure that rolled back and then began a transaction of its own.
+_LOOP = """DECLARE @row bigint, @called bigint = 0, @marked bigint, @code int, @number int, @error nvarchar(4000){variables};
+DECLARE pending CURSOR LOCAL STATIC FOR
+    SELECT s.position{values} FROM {snapshot} AS s
+    WHERE s.position BETWEEN {first} AND {last}
+      AND NOT EXISTS (SELECT 1 FROM {done} AS d WHERE d.position = s.position AND d.position BETWEEN {first} AND {last})
+    ORDER BY s.position;
+SELECT @marked = COUNT_BIG(*) FROM {done} WHERE position BETWEEN {first} AND {last};
+OPEN pending;
+BEGIN TRANSACTION;
+BEGIN TRY
+    FETCH NEXT FROM pending INTO @row{names};
+    WHILE @@FETCH_STATUS = 0
+    BEGIN
+        INSERT INTO {done} (position) VALUES (@row);
+        EXEC @code = {procedure} {arguments};
+        IF @code <> 0 OR @@TRANCOUNT <> 1 BREAK;
+        SET @called += 1;
+        FETCH NEXT FROM pending INTO @row{names};
+    END;
+    IF @code <> 0 SET @error = CONCAT(N'The procedure returned ', @code, N'.');
+    ELSE IF @@TRANCOUNT <> 1 SET @error = N'The procedure rolled back, or left the transaction count changed.';
+    ELSE IF (SELECT COUNT_BIG(*) FROM {done} WHERE position BETWEEN {first} AND {last}) <> @marked + @called
+        SELECT @row = NULL, @error = N'The procedure rolled back.';
+END TRY
+BEGIN CATCH
+    SELECT @number = ERROR_NUMBER(), @error = ERROR_MESSAGE();
+END CATCH;
+IF @error IS NULL COMMIT;
+ELSE IF @@TRANCOUNT > 0 ROLLBACK;
+SELECT @row, @number, @error;"""
+
+
+def call_chunk(backend: Backend, calls: RowCalls, first: int, last: int) -> ChunkFailure | None:
+    numbered = list(enumerate(calls.parameters))
+    sql = _LOOP.format(
+        variables="".join(f", @p{n} {parameter.type}" for n, parameter in numbered),
+        values="".join(f", {from_staged(f's.c{n}', parameter.type)}" for n, parameter in numbered),
+        names="".join(f", @p{n}" for n, _ in numbered),
+        arguments=", ".join(f"@{parameter.name} = @p{n}" for n, parameter in numbered),
+        procedure=calls.procedure.sql,
+        snapshot=calls.snapshot.sql,
+        done=calls.done.sql,
+        first=first,
+        last=last,
+    )
+    try:
+        [(row, number, message)] = backend.rows(sql, limit=1)
+    except DatabaseError as error:  # Some errors end the batch without reaching CATCH.
+        backend.rollback()
+        return ChunkFailure(None, str(error))
+    return None if message is None else ChunkFailure(row, message, number in TRANSIENT_NUMBERS)

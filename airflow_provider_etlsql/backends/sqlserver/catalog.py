@@ -1,0 +1,241 @@
+"""Read every user object from SQL Server's catalog, in a fixed number of queries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.sqlserver.tables import TableReader
+from airflow_provider_etlsql.tsql.definitions import read_parameters
+from airflow_provider_etlsql.tsql.model import (
+    AliasType,
+    Definition,
+    Hidden,
+    Membership,
+    Module,
+    Owned,
+    Parameter,
+    Permission,
+    Property,
+    Sequence,
+    Unmanaged,
+)
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.tokens import Reader
+from airflow_provider_etlsql.tsql.types import SqlType
+
+_OBJECTS = """SELECT object_id, schema_id, name, RTRIM(type), parent_object_id
+FROM sys.objects WHERE is_ms_shipped = 0 ORDER BY object_id"""
+_TYPES = """SELECT user_type_id, schema_id, name, TYPE_NAME(system_type_id), max_length, precision, scale, is_nullable
+FROM sys.types WHERE is_user_defined = 1 AND is_table_type = 0 AND is_assembly_type = 0"""
+_SEQUENCES = """SELECT object_id, TYPE_NAME(system_type_id), precision, CAST(start_value AS nvarchar(40)),
+    CAST(increment AS nvarchar(40)), CAST(minimum_value AS nvarchar(40)), CAST(maximum_value AS nvarchar(40)),
+    is_cycling, is_cached, cache_size
+FROM sys.sequences"""
+_SPECIAL_TABLES = """SELECT object_id, 'a temporal table' FROM sys.tables WHERE temporal_type <> 0
+UNION ALL SELECT object_id, 'a memory-optimised table' FROM sys.tables WHERE is_memory_optimized = 1
+UNION ALL SELECT object_id, 'an external table or FileTable' FROM sys.tables WHERE is_external = 1 OR is_filetable = 1
+UNION ALL SELECT object_id, 'partitioning' FROM sys.indexes
+    WHERE data_space_id IN (SELECT data_space_id FROM sys.data_spaces WHERE type = 'PS')"""
+_SPECIAL_COLUMNS = """SELECT object_id, 'masked, encrypted, FILESTREAM or typed XML columns' FROM sys.columns
+WHERE object_id IN (SELECT object_id FROM sys.tables)
+  AND (is_masked = 1 OR encryption_type > 0 OR is_filestream = 1 OR xml_collection_id <> 0)"""
+_SPECIAL_INDEXES = """SELECT object_id, name, type_desc FROM sys.indexes
+WHERE type > 2 OR (type > 0 AND object_id IN (SELECT object_id FROM sys.views))"""
+_PROCEDURE = """SELECT OBJECT_ID(?, 'P'), OBJECT_DEFINITION(OBJECT_ID(?)),
+    CAST(COLLATIONPROPERTY(CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)), 'CodePage') AS int)"""
+_PARAMETERS = """SELECT name, TYPE_NAME(system_type_id), max_length, precision, scale, is_output
+FROM sys.all_parameters WHERE object_id = OBJECT_ID(?) AND parameter_id > 0 ORDER BY parameter_id"""
+
+_MODULES = {"V": "view", "P": "procedure", "FN": "function", "IF": "function", "TF": "function", "TR": "trigger"}
+_AS_VARIABLES = {
+    "text": SqlType("varchar"),
+    "ntext": SqlType("nvarchar"),
+    "image": SqlType("varbinary"),
+    "timestamp": SqlType("binary", 8),
+}
+_CONSTRAINTS = ("PK", "UQ", "F", "C", "D")
+_OTHERS = {"SN": "a synonym", "SP": "a security policy", "R": "a rule", "SQ": "a queue"}
+_BUILT_IN = ("dbo", "guest", "sys", "information_schema", "public")
+_FIXED_ROLES = (
+    "db_owner db_accessadmin db_securityadmin db_ddladmin db_backupoperator "
+    "db_datareader db_datawriter db_denydatareader db_denydatawriter"
+).split()
+_STATES = {"G": "GRANT", "D": "DENY", "W": "GRANT WITH GRANT OPTION"}
+_DATABASE, _OBJECT, _SCHEMA, _TYPE, _INDEX = 0, 1, 3, 6, 7  # the catalog's classes of securable
+
+
+def parameters(backend: Backend, procedure: Name) -> list[Parameter] | None:
+    [(found, text, code_page)] = backend.rows(_PROCEDURE, [procedure.sql] * 2)
+    if found is None:
+        return None
+    # The catalog does not record T-SQL defaults. Where the text is hidden, the server finds a missing parameter.
+    declared = {each.name.lower(): each for each in read_parameters(Reader(text))} if text else {}
+    return [
+        replace(
+            declared.get(name[1:].lower()) or Parameter(name[1:], SqlType(""), default="unknown"),
+            type=_AS_VARIABLES.get(base) or SqlType.from_catalog(base or "table", length, precision, scale),
+            code_page=code_page or 1252,
+            output=bool(output),
+        )
+        for name, base, length, precision, scale, output in backend.rows(_PARAMETERS, [procedure.sql])
+    ]
+
+
+def read(backend: Backend) -> list[Definition]:
+    return list(_Catalog(backend).definitions())
+
+
+class _Catalog:
+    def __init__(self, backend: Backend) -> None:
+        self.rows = backend.rows
+        self.backend = backend
+        self.all_schemas = self.rows("SELECT schema_id, name, principal_id FROM sys.schemas")
+        self.schemas = {key: name for key, name, _ in self.all_schemas if name.lower() != backend.work_schema.lower()}
+        self.objects = {
+            key: (Name(self.schemas[schema], name), kind, parent)
+            for key, schema, name, kind, parent in self.rows(_OBJECTS)
+            if schema in self.schemas
+        }
+        self.principals = self.rows("SELECT principal_id, name, type, owning_principal_id FROM sys.database_principals")
+        self.principal = {key: name for key, name, _, _ in self.principals}
+        self.types = {
+            key: AliasType(Name(self.schemas[schema], name), SqlType.from_catalog(*base), bool(nullable))
+            for key, schema, name, *base, nullable in self.rows(_TYPES)
+            if schema in self.schemas
+        }
+        self.type_names = {key: alias.name for key, alias in self.types.items()}
+        self.column_names = {
+            (table, number): name
+            for table, number, name in self.rows(
+                "SELECT object_id, column_id, name FROM sys.columns WHERE object_id IN (SELECT object_id FROM sys.views)"
+            )
+        }
+
+    def definitions(self) -> Iterator[Definition]:
+        yield from self._principals()
+        yield from self.types.values()
+        yield from self._sequences()
+        yield from self._tables()
+        yield from self._modules()
+        yield from self._permissions()
+        yield from self._properties()
+
+    def _principals(self) -> Iterator[Definition]:
+        own = (*_BUILT_IN, *_FIXED_ROLES)
+        for key, name, owner in self.all_schemas:
+            if key in self.schemas and name.lower() not in own:
+                yield Owned(name, "schema", self.principal.get(owner))
+        for _, name, kind, owner in self.principals:
+            if kind == "R" and name.lower() not in own:
+                yield Owned(name, "role", self.principal.get(owner) if owner and owner > 0 else None)
+        for role, member in self.rows("SELECT role_principal_id, member_principal_id FROM sys.database_role_members"):
+            if role in self.principal and self.principal.get(member, "dbo") != "dbo":
+                yield Membership(self.principal[role], self.principal[member])
+
+    def _sequences(self) -> Iterator[Definition]:
+        described = {key: rest for key, *rest in self.rows(_SEQUENCES)}
+        for key, (name, kind, _) in self.objects.items():
+            if key in described:
+                base, precision, *numbers, cycle, cached, size = described[key]
+                start, step, low, high = map(int, numbers)
+                cache = "NO CACHE" if not cached else f"CACHE {size}" if size else None
+                yield Sequence(name, SqlType.of(base, precision), start, step, low, high, bool(cycle), cache)
+            elif kind == "SO":
+                yield Hidden(name)
+
+    def _tables(self) -> Iterator[Definition]:
+        collation = self.backend.value("SELECT CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))")
+        which = "IN (SELECT object_id FROM sys.tables UNION ALL SELECT type_table_object_id FROM sys.table_types)"
+        reader = TableReader(self.backend, which, collation, dict(self.type_names))
+        reader.read_indexes()
+        reader.read_constraints()
+        reader.read_formulas()
+        for table, columns in reader.columns.items():
+            self.column_names.update(((table, number), column.name) for number, column in columns.items())
+        special = dict(self.rows(_SPECIAL_COLUMNS) + self.rows(_SPECIAL_TABLES))
+        for key, (name, kind, _) in self.objects.items():
+            if key in special:
+                yield Unmanaged(str(name), special[key])
+            elif kind == "U":
+                yield reader.table(key, name)
+            elif kind not in (*_MODULES, *_CONSTRAINTS, "SO", "TT", "IT"):
+                yield Unmanaged(str(name), _OTHERS.get(kind, f"an object of type {kind}"))
+        for key, name, kind in self.rows(_SPECIAL_INDEXES):
+            if key in self.objects and key not in special:
+                yield Unmanaged(
+                    f"{self.objects[key][0]}.{name}", f"a {kind.lower()} index of a kind or place not managed"
+                )
+        for key, table, schema, name in self.rows(
+            "SELECT user_type_id, type_table_object_id, schema_id, name FROM sys.table_types"
+        ):
+            if schema in self.schemas:
+                self.type_names[key] = Name(self.schemas[schema], name)
+                yield reader.table(table, self.type_names[key], "table type")
+
+    def _modules(self) -> Iterator[Definition]:
+        texts = dict(self.rows("SELECT object_id, definition FROM sys.sql_modules"))
+        triggers = {key: rest for key, *rest in self.rows("SELECT object_id, parent_id, is_disabled FROM sys.triggers")}
+        for key, (name, kind, _) in self.objects.items():
+            if kind in _MODULES:
+                parent, disabled = triggers.get(key, (None, False))
+                table = self.objects[parent][0] if parent in self.objects else None
+                yield (
+                    Module(name, _MODULES[kind], texts[key].strip(), table, not disabled)
+                    if texts.get(key)
+                    else Hidden(name)
+                )
+
+    def _permissions(self) -> Iterator[Definition]:
+        query = "SELECT class, major_id, minor_id, grantee_principal_id, permission_name, state FROM sys.database_permissions"
+        rows = self.rows(query)
+        if not rows:  # not even our own CONNECT
+            yield Hidden(None)
+        for scope, major, minor, grantee, permission, state in rows:
+            if scope == _DATABASE and permission != "CONNECT" and not permission.startswith("VIEW ANY COLUMN"):
+                on: tuple[str, tuple[str, ...]] = ("DATABASE", ())
+            elif scope == _SCHEMA and major in self.schemas:
+                on = ("SCHEMA", (self.schemas[major],))
+            elif scope == _TYPE and major in self.type_names:
+                on = ("TYPE", (self.type_names[major].schema, self.type_names[major].name))
+            elif scope == _OBJECT and major in self.objects:
+                name = self.objects[major][0]
+                on = ("OBJECT", (name.schema, name.name, *([self.column_names[major, minor]] if minor else [])))
+            else:
+                continue
+            if state in _STATES and grantee in self.principal:
+                yield Permission(_STATES[state], permission, *on, self.principal[grantee])
+
+    def _properties(self) -> Iterator[Definition]:
+        below = {
+            (kind, major, minor): name
+            for kind, major, minor, name in self.rows(
+                f"SELECT {_INDEX}, object_id, index_id, name FROM sys.indexes WHERE index_id > 0 UNION ALL "
+                "SELECT 2, object_id, parameter_id, name FROM sys.all_parameters "
+                "WHERE object_id IN (SELECT major_id FROM sys.extended_properties WHERE class = 2)"
+            )
+        }
+        query = "SELECT class, major_id, minor_id, name, CAST(value AS nvarchar(max)) FROM sys.extended_properties"
+        for scope, major, minor, name, value in self.rows(query):
+            if scope == _DATABASE:
+                yield Property(name, value, ())
+            elif scope == _SCHEMA and major in self.schemas:
+                yield Property(name, value, (("SCHEMA", self.schemas[major]),))
+            elif scope == _TYPE and major in self.type_names:
+                named = self.type_names[major]
+                yield Property(name, value, (("SCHEMA", named.schema), ("TYPE", named.name)))
+            elif scope in (_OBJECT, 2, _INDEX) and major in self.objects:
+                levels = self._levels(major)
+                if scope != _OBJECT:
+                    levels += (("INDEX" if scope == _INDEX else "PARAMETER", below.get((scope, major, minor), "")),)
+                elif minor:
+                    levels += (("COLUMN", self.column_names.get((major, minor), "")),)
+                yield Property(name, value, levels)
+
+    def _levels(self, key: int) -> tuple[tuple[str, str], ...]:
+        name, kind, parent = self.objects[key]
+        if parent in self.objects:
+            return (*self._levels(parent), ("TRIGGER" if kind == "TR" else "CONSTRAINT", name.name))
+        word = {"U": "table", "SO": "sequence", "SN": "synonym", **_MODULES}.get(kind, kind)
+        return ("SCHEMA", name.schema), (word.upper(), name.name)

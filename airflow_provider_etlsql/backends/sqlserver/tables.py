@@ -1,0 +1,146 @@
+"""Read tables from SQL Server's catalog: one table, or all of them, in a fixed number of queries."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from airflow_provider_etlsql.backends.base import Backend, Row
+from airflow_provider_etlsql.tsql.model import Check, Column, Default, ForeignKey, Index, Part, Table
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.types import SqlType
+
+_COLUMNS = """SELECT c.object_id, c.column_id, c.name, TYPE_NAME(c.system_type_id), TYPE_NAME(c.user_type_id),
+    c.user_type_id, c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity, c.is_computed,
+    c.generated_always_type, c.is_rowguidcol, c.is_sparse, c.collation_name,
+    CAST(COLLATIONPROPERTY(c.collation_name, 'CodePage') AS int)
+FROM sys.columns AS c WHERE c.object_id {which} ORDER BY c.object_id, c.column_id"""
+_INDEXES = """SELECT object_id, index_id, name, type, is_primary_key, is_unique_constraint, is_unique, has_filter,
+    filter_definition, is_disabled, ignore_dup_key, fill_factor, is_padded, allow_row_locks, allow_page_locks
+FROM sys.indexes WHERE object_id {which} AND type IN (1, 2) AND is_hypothetical = 0 ORDER BY object_id, index_id"""
+_INDEX_COLUMNS = """SELECT object_id, index_id, column_id, key_ordinal, is_descending_key, is_included_column
+FROM sys.index_columns WHERE object_id {which} ORDER BY key_ordinal, index_column_id"""
+_CHECKS = """SELECT parent_object_id, name, definition, is_disabled, is_not_trusted
+FROM sys.check_constraints WHERE parent_object_id {which} ORDER BY object_id"""
+_FOREIGN_KEYS = """SELECT parent_object_id, object_id, name, OBJECT_SCHEMA_NAME(referenced_object_id),
+    OBJECT_NAME(referenced_object_id), delete_referential_action_desc, update_referential_action_desc,
+    is_disabled, is_not_trusted
+FROM sys.foreign_keys WHERE parent_object_id {which} ORDER BY object_id"""
+_FOREIGN_KEY_COLUMNS = """SELECT constraint_object_id, parent_column_id,
+    COL_NAME(referenced_object_id, referenced_column_id)
+FROM sys.foreign_key_columns WHERE parent_object_id {which} ORDER BY constraint_column_id"""
+_DEFAULTS = """SELECT parent_object_id, parent_column_id, name, definition
+FROM sys.default_constraints WHERE parent_object_id {which}"""
+_IDENTITIES = """SELECT object_id, column_id, CAST(seed_value AS bigint), CAST(increment_value AS bigint)
+FROM sys.identity_columns WHERE object_id {which}"""
+_COMPUTED = "SELECT object_id, column_id, definition, is_persisted FROM sys.computed_columns WHERE object_id {which}"
+
+
+def describe(backend: Backend, name: Name, constraints: bool) -> Table | None:
+    """Describe one table for a load, which needs to know of identity and computed columns but not their formulas."""
+    object_id, collation = backend.rows(
+        "SELECT OBJECT_ID(?), CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))", [name.sql]
+    )[0]
+    if object_id is None:
+        return None
+    reader = TableReader(backend, f"= {object_id}", collation)
+    reader.read_indexes()
+    if constraints:
+        reader.read_constraints()
+    return reader.table(object_id, name) if reader.columns else None
+
+
+class TableReader:
+    """Collects the columns and parts of the tables whose object ids meet the condition `which`."""
+
+    def __init__(self, backend: Backend, which: str, collation: str, aliases: dict[int, Name] | None = None) -> None:
+        self._backend, self._which = backend, which
+        self.columns: dict[int, dict[int, Column]] = defaultdict(dict)
+        self._parts: dict[int, list[Part]] = defaultdict(list)
+        for table, number, name, base, own, type_id, length, precision, scale, *flags in self._rows(_COLUMNS):
+            nullable, identity, computed, generated, rowguid, sparse, own_collation, code_page = flags
+            self.columns[table][number] = Column(
+                name,
+                SqlType.from_catalog(base or own, length, precision, scale),
+                bool(nullable),
+                alias=(aliases or {}).get(type_id),
+                collation=None if (own_collation or "").lower() == collation.lower() else own_collation,
+                identity=(1, 1) if identity else None,
+                rowguid=bool(rowguid),
+                sparse=bool(sparse),
+                generated=bool(generated or computed),
+                code_page=code_page if code_page and code_page > 0 else 1252,
+            )
+
+    def table(self, object_id: int, name: Name, kind: str = "table") -> Table:
+        return Table(name, tuple(self.columns[object_id].values()), tuple(self._parts[object_id]), kind)
+
+    def _rows(self, query: str) -> list[Row]:
+        return self._backend.rows(query.format(which=self._which))
+
+    def read_indexes(self) -> None:
+        members = defaultdict(list)
+        for table, index, column, *flags in self._rows(_INDEX_COLUMNS):
+            if column in self.columns[table]:
+                members[table, index].append((self.columns[table][column].name, *flags))
+        for table, index, name, kind, primary, constraint, unique, filtered, where, disabled, *options in self._rows(
+            _INDEXES
+        ):
+            columns = members[table, index]
+            self._parts[table].append(
+                Index(
+                    name,
+                    "PRIMARY KEY" if primary else "UNIQUE" if constraint else "UNIQUE INDEX" if unique else "INDEX",
+                    tuple(column for column, ordinal, _, _ in columns if ordinal),
+                    tuple(column for column, _, descending, _ in columns if descending),
+                    clustered=kind == 1,
+                    include=tuple(column for column, _, _, included in columns if included),
+                    expression=(where or "hidden") if filtered else None,  # The text needs VIEW DEFINITION.
+                    options=tuple(sorted(_index_options(*options))),
+                    enabled=not disabled,
+                )
+            )
+
+    def read_constraints(self) -> None:
+        for table, name, definition, disabled, untrusted in self._rows(_CHECKS):
+            self._parts[table].append(Check(name, definition or "", not disabled, not untrusted))
+        pairs = defaultdict(list)
+        for key, column, parent_column in self._rows(_FOREIGN_KEY_COLUMNS):
+            pairs[key].append((column, parent_column))
+        for table, key, name, schema, parent, on_delete, on_update, disabled, untrusted in self._rows(_FOREIGN_KEYS):
+            self._parts[table].append(
+                ForeignKey(
+                    name,
+                    tuple(self.columns[table][column].name for column, _ in pairs[key]),
+                    Name(schema or "", parent or ""),
+                    tuple(parent_column for _, parent_column in pairs[key]),
+                    on_delete.replace("_", " "),
+                    on_update.replace("_", " "),
+                    not disabled,
+                    not untrusted,
+                )
+            )
+
+    def read_formulas(self) -> None:
+        """Read defaults, identity seeds and computed columns' expressions."""
+        for table, number, name, definition in self._rows(_DEFAULTS):
+            self._parts[table].append(Default(name, self.columns[table][number].name, definition))
+        for table, number, seed, step in self._rows(_IDENTITIES):
+            self.columns[table][number] = replace(self.columns[table][number], identity=(seed, step))
+        for table, number, formula, persisted in self._rows(_COMPUTED):
+            column = self.columns[table][number]
+            self.columns[table][number] = replace(column, computed=formula, persisted=bool(persisted))
+
+
+def _index_options(ignore_duplicates: bool, fill: int, padded: bool, rows: bool, pages: bool) -> Iterator[str]:
+    if ignore_duplicates:
+        yield "IGNORE_DUP_KEY = ON"
+    if fill not in (0, 100):
+        yield f"FILLFACTOR = {fill}"
+    if padded:
+        yield "PAD_INDEX = ON"
+    if not rows:
+        yield "ALLOW_ROW_LOCKS = OFF"
+    if not pages:
+        yield "ALLOW_PAGE_LOCKS = OFF"

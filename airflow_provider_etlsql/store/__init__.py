@@ -1,0 +1,1 @@
+"""The product's own tables, in the `etlsql` schema."""

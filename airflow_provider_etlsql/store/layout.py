@@ -1,0 +1,64 @@
+"""Make the product's tables on first use, and check their format."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from importlib import resources
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
+from airflow_provider_etlsql.tsql.names import Name, quote
+
+FORMAT = 1
+
+
+def own(backend: Backend, table: str) -> str:
+    """One of the product's tables, as it is written in SQL."""
+    return Name(backend.work_schema, table).sql
+
+
+def key_of(*parts: object) -> str:
+    """A short, stable key for something that has a long name."""
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def setup_batches(schema: str) -> list[str]:
+    tables = resources.files(__package__).joinpath("format_1.sql").read_text(encoding="utf-8")
+    return [f"CREATE SCHEMA {quote(schema)};", tables.replace("[etlsql]", quote(schema))]
+
+
+def grant_batches(schema: str, user: str) -> list[str]:
+    """What a login needs to make and use work tables."""
+    rights = "SELECT, INSERT, UPDATE, DELETE, ALTER"
+    return [f"GRANT CREATE TABLE TO {quote(user)};", f"GRANT {rights} ON SCHEMA::{quote(schema)} TO {quote(user)};"]
+
+
+def exists(backend: Backend) -> bool:
+    if "format" not in backend.table_names(backend.work_schema):
+        return False
+    version = backend.value(f"SELECT version FROM {own(backend, 'format')}")
+    if version > FORMAT:
+        raise EtlSqlError(
+            f"The schema {backend.work_schema} has format {version}; this release reads up to {FORMAT}. Upgrade the package."
+        )
+    return True
+
+
+def ensure(backend: Backend) -> None:
+    if exists(backend):
+        return
+    backend.lock("setup")
+    if not exists(backend):
+        create_schema, create_tables = setup_batches(backend.work_schema)
+        try:
+            with backend.transaction():
+                if not backend.schema_exists(backend.work_schema):
+                    backend.execute(create_schema)
+                backend.execute(create_tables)
+        except DatabaseError as error:
+            raise EtlSqlError(
+                f"Cannot create the work schema {backend.work_schema}: {error} "
+                "Have a DBA run the script that `etlsql setup-sql` prints, with this login as its --grant-to."
+            ) from None
+    backend.unlock("setup")
