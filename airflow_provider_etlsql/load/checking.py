@@ -1,0 +1,125 @@
+"""Turn a source's batches into checked batches for a staging table."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_etlsql.arrays import marked, without
+from airflow_provider_etlsql.errors import EtlSqlError, excerpt
+from airflow_provider_etlsql.load.columns import Matcher
+from airflow_provider_etlsql.load.convert import convert, texts_of
+from airflow_provider_etlsql.load.rejects import BadRow, Problem, Rejects
+from airflow_provider_etlsql.load.values import as_text
+from airflow_provider_etlsql.progress import Progress
+from airflow_provider_etlsql.sources.base import Batch, Origin
+from airflow_provider_etlsql.tsql.model import Column
+
+T = TypeVar("T")
+
+_LINES_PER_ORIGIN = 1 << 40
+
+
+class CheckedRows:
+    """Each row gets a position that tells its origin and line. A rejected row is staged too, with its position negated,
+    so that sync can see its key.
+    """
+
+    def __init__(self, batches: Iterator[Batch], matcher: Matcher, rejects: Rejects) -> None:
+        first = next(batches)
+        self._batches = itertools.chain([first], batches)
+        self._matcher, self._rejects = matcher, rejects
+        self._fed = list(matcher.match(first.names, first.origin.name))
+        self._constants = [self._constant(column, value) for column, value in matcher.constants.items()]
+        self.columns = [*self._fed, *matcher.constants]
+        self.origins: list[Origin] = []
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        """Read and check each batch on another thread while the one before it is being copied."""
+        return Progress("rows read").track(_ahead(map(self._check, self._batches)), len)
+
+    def locate(self, position: int) -> tuple[Origin, int]:
+        index, line = divmod(abs(position), _LINES_PER_ORIGIN)
+        return self.origins[index], line
+
+    def _constant(self, column: Column, value: object) -> pa.Scalar:
+        text = None if value is None else as_text(value)
+        converted, reasons = convert(pa.array([text], pa.string()), column, column in self._matcher.rounded)
+        if reasons or (text is None and not self._takes_null(column)):
+            raise EtlSqlError(f"The value {excerpt(text)} for {column.name!r} {reasons.get(0, 'cannot be NULL')}.")
+        return converted[0]
+
+    def _takes_null(self, column: Column) -> bool:
+        return column.nullable and column not in self._matcher.keys
+
+    def _check(self, batch: Batch) -> pa.RecordBatch:
+        if not self.origins or self.origins[-1] is not batch.origin:
+            self.origins.append(batch.origin)
+        places = self._places(batch)
+        problems: dict[int, list[Problem]] = defaultdict(list)
+        for index, *problem in batch.faults:
+            problems[index].append(Problem(*problem))
+        broken = {fault.index for fault in batch.faults if fault.column is None}
+        arrays = [self._column(batch, places[column], column, problems, broken) for column in self._fed]
+        positions = pc.add(batch.lines, (len(self.origins) - 1) * _LINES_PER_ORIGIN)
+        if problems:
+            self._rejects.add(_bad_rows(batch, problems))
+            positions = pc.if_else(_marks(problems, len(positions)), pc.negate(positions), positions)
+        arrays += [pa.repeat(constant, len(positions)) for constant in self._constants]
+        return pa.record_batch([positions, *arrays], names=["position", *(f"c{n}" for n in range(len(arrays)))])
+
+    def _places(self, batch: Batch) -> dict[Column, int]:
+        places = self._matcher.match(batch.names, batch.origin.name)
+        if different := set(places) ^ set(self._fed):
+            raise EtlSqlError(
+                f"All rows of a load must have the same columns, but {batch.origin.name} differs from what came "
+                f"before it in {sorted(column.name for column in different)}."
+            )
+        return places
+
+    def _column(
+        self, batch: Batch, place: int, column: Column, problems: dict[int, list[Problem]], broken: set[int]
+    ) -> pa.Array:
+        name, values = batch.names[place], batch.values[place]
+        distrusted = broken | {fault.index for fault in batch.faults if fault.column == name}
+        if distrusted:
+            values = without(values, _marks(distrusted, len(values)))
+        converted, reasons = convert(values, column, column in self._matcher.rounded)
+        is_key = column in self._matcher.keys
+        if not self._takes_null(column):
+            empty = "is empty, but " + ("it is part of the key" if is_key else "the column is NOT NULL")
+            reasons |= {index: empty for index in marked(values.is_null()) if index not in distrusted}
+        if reasons:
+            shown = texts_of(batch.cells[place].take(list(reasons))).to_pylist()
+            for (index, reason), value in zip(reasons.items(), shown, strict=True):
+                problems[index].append(Problem(name, value, reason))
+        return converted
+
+
+def _marks(indexes: set[int] | dict[int, list[Problem]], length: int) -> pa.Array:
+    return pc.is_in(pa.arange(0, length), pa.array(list(indexes), pa.int64()))
+
+
+def _bad_rows(batch: Batch, problems: dict[int, list[Problem]]) -> Iterator[BadRow]:
+    indexes = sorted(problems)
+    cells = zip(*(texts_of(column.take(indexes)).to_pylist() for column in batch.cells), strict=True)
+    for index, line, row in zip(indexes, batch.lines.take(indexes).to_pylist(), cells, strict=True):
+        yield BadRow(batch.origin, line, problems[index], dict(zip(batch.names, row, strict=True)))
+
+
+def _ahead(items: Iterator[T]) -> Iterator[T]:
+    pool = ThreadPoolExecutor(1)
+    coming = pool.submit(next, items, None)
+    try:
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+    finally:
+        wait([coming], timeout=10)
+        pool.shutdown(wait=False)

@@ -1,0 +1,97 @@
+"""Match a source's column names to the target's columns."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.tsql.model import Column, Table
+
+
+def loosely(name: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+class Matcher:
+    def __init__(self, table: Table, options: LoadOptions) -> None:
+        self.table, self._options = table, options
+        self._by_name = {column.name.casefold(): column for column in table.columns}
+        self._by_loose_name: dict[str, Column | None] = {}
+        for column in table.columns:  # Two columns that differ only loosely must be named exactly.
+            self._by_loose_name[loosely(column.name)] = None if loosely(column.name) in self._by_loose_name else column
+        self._mapped = {
+            loosely(source): self.named(target, "column_mapping") for source, target in options.column_mapping.items()
+        }
+        self._ignored = {loosely(name) for name in options.ignore_columns}
+        self.rounded = [self.named(name, "round_columns") for name in options.round_columns]
+        self.audited = [self.named(name, "audit_columns") for name in options.audit_columns]
+        constants = {**options.constants, **options.audit_columns}
+        self.constants = {self.named(name, "constants"): value for name, value in constants.items()}
+        self.keys = [
+            self.named(name, "key_columns") for name in options.key_columns or table.primary_key
+        ] * options.keyed
+        if options.keyed and not self.keys:
+            raise EtlSqlError(f"{table.name} has no primary key. Set key_columns, or use the mode append or replace.")
+
+    def named(self, name: str, option: str) -> Column:
+        column = self._find(name)
+        if column is None:
+            raise EtlSqlError(f"{option} names {name!r}, which {self.table.name} lacks.{self._suggest(name)}")
+        return column
+
+    @property
+    def default_names(self) -> list[str]:
+        return [column.name for column in self.table.columns if column.writable and column not in self.constants]
+
+    def recognises(self, name: str) -> bool:
+        return loosely(name) in self._ignored or loosely(name) in self._mapped or self._find(name) is not None
+
+    def column(self, name: str) -> Column | None:
+        if loosely(name) in self._ignored:
+            return None
+        column = self._mapped.get(loosely(name)) or self._find(name)
+        return column if column and column.writable else None
+
+    def match(self, names: Sequence[str], source: str) -> dict[Column, int]:
+        """Return each column that the source feeds, with its place among the names."""
+        for name in names:
+            if not self.recognises(name):
+                raise EtlSqlError(
+                    f"{source} has the column {name!r}, which {self.table.name} lacks.{self._suggest(name)} "
+                    "Name it in column_mapping or ignore_columns"
+                    + ("." if any(map(self.recognises, names)) else ", or set header_row=0 if the file has no header.")
+                )
+        for name in self._options.column_mapping:
+            if loosely(name) not in map(loosely, names):
+                raise EtlSqlError(f"column_mapping names {name!r}, which {source} lacks.{suggest(name, names)}")
+        places: dict[Column, int] = {}
+        for place, column in enumerate(map(self.column, names)):
+            if column in places or column in self.constants:
+                raise EtlSqlError(
+                    f"The column {column.name!r} of {self.table.name} is given twice; {source} has {list(names)}."
+                )
+            if column:
+                places[column] = place
+        self._check([*places, *self.constants], source)
+        return places
+
+    def _check(self, fed: Sequence[Column], source: str) -> None:
+        if not fed:
+            raise EtlSqlError(f"{source} has no column that can be written to {self.table.name}.")
+        for key in self.keys:
+            if key not in fed:
+                raise EtlSqlError(f"{source} lacks the key column {key.name!r}. Add it, or set key_columns.")
+        for column in fed:
+            if column.type.family == "other" or not column.writable:
+                raise EtlSqlError(
+                    f"The {column.type} column {column.name!r} cannot be loaded. Add it to ignore_columns."
+                )
+
+    def _find(self, name: str) -> Column | None:
+        return self._by_name.get(name.casefold()) or self._by_loose_name.get(loosely(name))
+
+    def _suggest(self, name: str) -> str:
+        return suggest(name, (column.name for column in self.table.columns))

@@ -1,0 +1,45 @@
+"""The record of finished loads and their rejected rows. A load's entry is written in its own transaction."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
+from airflow_provider_etlsql.store.layout import own
+from airflow_provider_etlsql.tsql.names import Name
+
+RETENTION_DAYS = 90
+_EXPIRY = f"DATEADD(day, {RETENTION_DAYS}, SYSUTCDATETIME())"
+
+
+def find(backend: Backend, load_id: str) -> LoadResult | None:
+    text = backend.value(f"SELECT result FROM {own(backend, 'loads')} WHERE load_id = CAST(? AS char(32))", [load_id])
+    return LoadResult(**json.loads(text)) if text else None
+
+
+def record(
+    backend: Backend, options: LoadOptions, result: LoadResult, run_id: str | None, rejects: Name | None
+) -> None:
+    """An append's entry never expires, because it is what stops a cleared task from appending again."""
+    names = [result.load_id, run_id, str(Name.parse(options.table))]
+    backend.execute(
+        f"INSERT INTO {own(backend, 'loads')} (load_id, run_id, target, mode, result, finished_at, expires_at) "
+        f"VALUES (?, ?, ?, ?, ?, SYSUTCDATETIME(), {'NULL' if options.mode == 'append' else _EXPIRY})",
+        [*names, options.mode, json.dumps(asdict(result))],
+    )
+    if rejects:
+        backend.execute(
+            f"INSERT INTO {own(backend, 'rejects')} "
+            "(load_id, run_id, target, line, source, column_name, value, reason, record, expires_at) "
+            f"SELECT ?, ?, ?, position, c0, c1, c2, c3, c4, {_EXPIRY} FROM {rejects.sql}",
+            names,
+        )
+
+
+def purge(backend: Backend) -> None:
+    if backend.try_lock("purge"):
+        for table in ("loads", "rejects"):
+            backend.execute(f"DELETE FROM {own(backend, table)} WHERE expires_at < SYSUTCDATETIME()")
+        backend.unlock("purge")

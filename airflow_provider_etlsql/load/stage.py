@@ -1,0 +1,54 @@
+"""A filled staging table, and the T-SQL that compares its rows with others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from airflow_provider_etlsql.backends.arrow import from_staged, staged_type
+from airflow_provider_etlsql.tsql.model import Column
+from airflow_provider_etlsql.tsql.names import Name, quote
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: Name
+    columns: Sequence[Column]
+    keys: Sequence[Column]
+    audited: Sequence[Column]
+
+    @property
+    def compared(self) -> list[Column]:
+        return [column for column in self.columns if column not in self.audited]
+
+    def raw(self, column: Column, alias: str = "s") -> str:
+        return f"{alias}.c{self.columns.index(column)}"
+
+    def value(self, column: Column, alias: str = "s") -> str:
+        """A staged value in the column's own type. The alias t means the target."""
+        return f"t.{quote(column.name)}" if alias == "t" else from_staged(self.raw(column, alias), column.type)
+
+    def same_key(self, left: str, right: str) -> str:
+        """Keys match by the target's collation, as its own indexes see them."""
+        return " AND ".join(f"{self.value(key, left)} = {self.value(key, right)}" for key in self.keys)
+
+    def differs(self, columns: Iterable[Column], left: str, right: str) -> str:
+        """True where any value differs at all: in letter case, trailing spaces, offset, or in being NULL."""
+        return " OR ".join(self._differs(column, left, right) for column in columns) or "1 = 0"
+
+    def _differs(self, column: Column, left: str, right: str) -> str:
+        a, b = self.value(column, left), self.value(column, right)
+        nulls = f" OR ({a} IS NULL AND {b} IS NOT NULL) OR ({a} IS NOT NULL AND {b} IS NULL)" if column.nullable else ""
+        if not is_compared_loosely(column):
+            return f"{a} <> {b}{nulls}"
+        if staged_type(column.type) != column.type:
+            a, b = (f"CAST({each} AS {staged_type(column.type)})" for each in (a, b))
+        if column.type.family == "binary":
+            return f"{a} <> {b} OR DATALENGTH({a}) <> DATALENGTH({b}){nulls}"
+        exact = "COLLATE Latin1_General_BIN2"
+        return f"{a} <> {b} {exact} OR DATALENGTH({a}) <> DATALENGTH({b}){nulls}"
+
+
+def is_compared_loosely(column: Column) -> bool:
+    """Whether the server's = holds for values that are not the same."""
+    return column.type.family in ("text", "binary") or column.type.name == "datetimeoffset"

@@ -1,0 +1,61 @@
+"""What a source gives the loader, and what it may ask about the target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from airflow_provider_etlsql.tsql.model import Column
+
+
+class Fault(NamedTuple):
+    """Why the row at `index` in its batch is bad. With no column, none of the row's cells can be trusted."""
+
+    index: int  # type: ignore[assignment]
+    column: str | None
+    value: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A file or a query, as messages name it."""
+
+    name: str
+    unit: str = "line"
+    encoding: str | None = None
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line} of {self.name}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows. `cells` are as the source had them; `values` are the same with NULLs and regional spellings resolved."""
+
+    origin: Origin
+    names: Sequence[str]
+    lines: pa.Array
+    cells: Sequence[pa.Array]
+    values: Sequence[pa.Array]
+    faults: Sequence[Fault] = field(default=())
+
+
+class Target(Protocol):
+    @property
+    def default_names(self) -> list[str]:
+        """The names that a file without a header is taken to have."""
+
+    def recognises(self, name: str) -> bool: ...
+
+    def column(self, name: str) -> Column | None:
+        """The column that a source's column feeds, if any."""
+
+
+class Source(Protocol):
+    def open(self, target: Target) -> AbstractContextManager[Iterator[Batch]]:
+        """Start from the beginning. There is at least one batch, which may have no rows."""

@@ -1,0 +1,82 @@
+"""A CSV or JSON configuration file as records."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.base import Batch, Target
+from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.python import require_distinct, to_arrow
+from airflow_provider_etlsql.sources.query import numbered
+from airflow_provider_etlsql.sources.unpack import check_size
+from airflow_provider_etlsql.text import read_text
+
+MAX_JSON_BYTES = 256 << 20
+
+
+class _AnyColumns:
+    """With no table to go by, every cell is text."""
+
+    default_names: list[str] = []  # noqa: RUF012
+
+    def recognises(self, name: str) -> bool:
+        return bool(name)
+
+    def column(self, name: str) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    file: File
+
+    @property
+    def _is_json(self) -> bool:
+        return self.file.name.lower().endswith(".json")
+
+    def records(self) -> Generator[dict[str, Any], None, None]:
+        if self._is_json:
+            yield from self._json()
+            return
+        with self.open(_AnyColumns()) as batches:
+            for batch in batches:
+                require_distinct(batch.names)
+                for fault in batch.faults:
+                    raise EtlSqlError(f"{batch.origin.place(batch.lines[fault.index].as_py())} {fault.reason}")
+                yield from pa.record_batch(list(batch.values), names=list(batch.names)).to_pylist()
+
+    @contextmanager
+    def open(self, target: Target) -> Iterator[Iterator[Batch]]:
+        if not self._is_json:
+            with FileSource([self.file]).open(target) as batches:
+                yield batches
+            return
+        records = self._json()
+        names = dict.fromkeys(name for record in records for name in record) or target.default_names
+        columns = {name: to_arrow([record.get(name) for record in records]) for name in names}
+        yield numbered(iter([pa.record_batch(columns)]), self.file.name)
+
+    def _json(self) -> list[dict[str, Any]]:
+        with self.file.local() as path:
+            check_size(path.stat().st_size, self.file.name, MAX_JSON_BYTES)
+            try:
+                content = json.loads(read_text(path, self.file.name), parse_float=Decimal, object_pairs_hook=_object)
+            except (ValueError, RecursionError) as error:
+                raise EtlSqlError(f"{self.file.name} is not valid JSON: {error}") from None
+        records = content if isinstance(content, list) else [content]
+        if not all(isinstance(record, dict) for record in records):
+            raise EtlSqlError(f"{self.file.name} must hold one JSON object, or a list of objects.")
+        return records
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    require_distinct([name for name, _ in pairs])
+    return dict(pairs)

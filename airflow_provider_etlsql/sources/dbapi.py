@@ -1,0 +1,81 @@
+"""Read from any other database, through its DB-API driver."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.python import to_arrow
+from airflow_provider_etlsql.sources.query import Batches, Selection, Session
+
+_BATCH_CELLS = 200_000
+_PART = r"""(?:\w[\w$#]*|"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\])"""
+
+
+@dataclass(frozen=True)
+class DbApiReadable:
+    """`cursor_options` go to `connection.cursor`, for drivers that stream only on request."""
+
+    address: str
+    connect: Callable[[], Any]
+    placeholder: str
+    cursor_options: Mapping[str, Any]
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with ThreadPoolExecutor(1) as thread:  # Some drivers serve only the thread that connected.
+            connection = thread.submit(self.connect).result()
+            try:
+                yield _DbApiSession(self, connection, thread)
+            finally:
+                thread.submit(connection.close).result()
+
+
+class _DbApiSession:
+    def __init__(self, readable: DbApiReadable, connection: Any, thread: ThreadPoolExecutor) -> None:
+        self._readable, self._connection, self._thread = readable, connection, thread
+
+    def statement(self, selection: Selection) -> tuple[str, Any]:
+        if selection.procedure:
+            raise EtlSqlError("For this kind of connection, call the procedure in sql, in that database's own syntax.")
+        return selection.sql or f"SELECT * FROM {self.column(selection.table or '')}", selection.parameters
+
+    def column(self, name: str) -> str:
+        """Quoting differs between databases, so a name is used as it is written, provided that it is only a name."""
+        if not re.fullmatch(rf"{_PART}(\.{_PART})*", name):
+            raise EtlSqlError(f"{name!r} is not a name. Quote it as the source database requires.")
+        return name
+
+    def add_parameter(self, parameters: Any, value: Any) -> tuple[str, Any]:
+        if not isinstance(parameters, Mapping):
+            return self._readable.placeholder, [*(parameters or ()), value]
+        name = f"etlsql{len(parameters)}"
+        return f"%({name})s" if self._readable.placeholder == "%s" else f":{name}", {**parameters, name: value}
+
+    @contextmanager
+    def read(self, sql: str, parameters: Any) -> Iterator[Batches]:
+        cursor = self._thread.submit(self._connection.cursor, **self._readable.cursor_options).result()
+        try:
+            self._thread.submit(cursor.execute, sql, *([parameters] if parameters else [])).result()
+            yield self._batches(cursor)
+        finally:
+            self._thread.submit(cursor.close).result()
+
+    def _batches(self, cursor: Any) -> Batches:
+        rows = self._thread.submit(cursor.fetchmany, 1000).result()
+        names = [column[0] for column in cursor.description]
+        yield _batch(rows, names)
+        while rows := self._thread.submit(cursor.fetchmany, max(1, _BATCH_CELLS // len(names))).result():
+            yield _batch(rows, names)
+
+
+def _batch(rows: list[Any], names: list[str]) -> pa.RecordBatch:
+    rows = [tuple(row.values()) if isinstance(row, Mapping) else row for row in rows]
+    return pa.record_batch([to_arrow([row[n] for row in rows]) for n in range(len(names))], names=names)

@@ -1,0 +1,90 @@
+"""One or more files as a source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_etlsql.arrays import marked
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.base import Batch, Fault, Target
+from airflow_provider_etlsql.sources.delimited import Delimited
+from airflow_provider_etlsql.sources.options import FileOptions
+from airflow_provider_etlsql.sources.sheet import Block, Sheet
+from airflow_provider_etlsql.sources.spelling import Spelling
+from airflow_provider_etlsql.sources.unpack import is_workbook, unpacked
+
+
+@dataclass(frozen=True)
+class File:
+    """A file's name in messages, and a way to get it onto local disk."""
+
+    name: str
+    local: Callable[[], AbstractContextManager[Path]]
+
+    @classmethod
+    def at(cls, path: Path, name: str | None = None) -> File:
+        if not path.is_file():
+            raise EtlSqlError(f"There is no file {path}.")
+        return cls(name or str(path), lambda: nullcontext(path))
+
+
+@dataclass(frozen=True)
+class FileSource:
+    files: Sequence[File]
+    options: FileOptions = field(default_factory=FileOptions)
+    file_name_column: str | None = None
+
+    @contextmanager
+    def open(self, target: Target) -> Iterator[Iterator[Batch]]:
+        with closing(self._batches(target)) as batches:
+            yield batches
+
+    def _batches(self, target: Target) -> Generator[Batch, None, None]:
+        for file in self.files:
+            with file.local() as packed, unpacked(packed, file.name, self.options) as path:
+                yield from self._read(self._sheet(path, file.name, target), file.name, target)
+
+    def _sheet(self, path: Path, name: str, target: Target) -> Sheet:
+        if self.options.compression == "none" or not is_workbook(path):
+            return Delimited(path, name, target, self.options)
+        from airflow_provider_etlsql.sources.workbook import Workbook
+
+        return Workbook(path, name, target, self.options)
+
+    def _read(self, sheet: Sheet, file_name: str, target: Target) -> Iterator[Batch]:
+        names = sheet.header.names
+        named = [n for n, name in enumerate(names) if name or target.recognises("")]
+        spelling = Spelling(sheet, [target.column(name) for name in names], self.options)
+
+        def batch(block: Block) -> Batch:
+            values, faults = spelling.resolve(block)
+            faults += _strays(block, names, named)
+            if self.options.has_header and len(named) > 1:
+                faults += _repeated_headers(block, names)
+            faults += (fault for fault in block.faults if fault.column is None or target.column(fault.column))
+            extra = {self.file_name_column: pa.repeat(file_name, len(block.lines))} if self.file_name_column else {}
+            cells, values = ([*(columns[n] for n in named), *extra.values()] for columns in (block.cells, values))
+            return Batch(sheet.origin, [*(names[n] for n in named), *extra], block.lines, cells, values, faults)
+
+        # An empty batch comes first, so that a wrong header is reported before anything else.
+        yield batch(Block(pa.array([], pa.int64()), [pa.array([], pa.string())] * len(names)))
+        yield from map(batch, sheet.blocks())
+
+
+def _strays(block: Block, names: list[str], named: list[int]) -> Iterator[Fault]:
+    for n in sorted(set(range(len(names))) - set(named)):
+        reason = f"has a value in column {n + 1}, which has no name. To drop such columns, add '' to ignore_columns"
+        filled = pc.not_equal(pc.utf8_trim_whitespace(block.cells[n]), "")
+        yield from (Fault(index, None, block.cells[n][index].as_py(), reason) for index in marked(filled))
+
+
+def _repeated_headers(block: Block, names: list[str]) -> Iterator[Fault]:
+    for index in marked(pc.equal(block.cells[-1], names[-1]) if names[-1] else pc.equal(block.cells[0], names[0])):
+        if [(cells[index].as_py() or "").strip("\ufeff ") for cells in block.cells] == names:
+            yield Fault(index, None, None, "repeats the header")
