@@ -1,0 +1,1 @@
+"""Stored procedures: one call, or one call for each row, exactly once."""

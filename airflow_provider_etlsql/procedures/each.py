@@ -1,0 +1,215 @@
+"""Call the procedure for one batch of a snapshot's rows, each exactly once."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from dataclasses import dataclass
+
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, RowCalls
+from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
+from airflow_provider_etlsql.errors import EtlSqlError, TransientError, excerpt
+from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, BatchRef
+from airflow_provider_etlsql.procedures.ledger import Ledger
+from airflow_provider_etlsql.procedures.signature import Signature
+from airflow_provider_etlsql.progress import Progress
+from airflow_provider_etlsql.retry import with_retries
+from airflow_provider_etlsql.tsql.types import MAX, SqlType
+
+log = logging.getLogger(__name__)
+
+_FIRST_SIZE, _CHUNK_SECONDS = 10, 2.0  # Chunks grow only while they are quick, so that locks are held briefly.
+_DEADLOCK_TRIES = 10
+_LISTED = 100
+
+
+@dataclass
+class BatchResult:
+    """`already_done` counts the rows that an earlier try had called."""
+
+    rows: int = 0
+    called: int = 0
+    already_done: int = 0
+    failed: int = 0
+    seconds: float = 0
+
+
+class RowsFailedError(EtlSqlError):
+    """Some of a batch's rows failed, or were left uncalled after a failure."""
+
+
+def call_batch(
+    database: Database,
+    batch: BatchRef,
+    *,
+    commit_size: int = COMMIT_SIZE,
+    stop_on_error: bool = False,
+    first_try: bool = True,
+    lock_timeout: float = LOCK_TIMEOUT,
+) -> BatchResult:
+    """With `stop_on_error`, a first try heeds any batch's failure, and a later try only new ones."""
+    if commit_size < 1:
+        raise EtlSqlError(f"commit_size is {commit_size}. It must be at least 1.")
+    started = time.monotonic()
+    work = _Work(batch, commit_size, stop_on_error, first_try)
+
+    def attempt() -> None:
+        with database.open(lock_timeout) as backend:
+            work.run(backend)
+
+    try:
+        with_retries(attempt)
+    finally:
+        result = work.result
+        result.seconds = round(time.monotonic() - started, 3)
+        log.info(
+            "%s: %s called, %s done before, %s failed, in %.1f s (%s calls a second).",
+            batch["label"].capitalize(),
+            *(f"{count:,}" for count in (result.called, result.already_done, result.failed)),
+            result.seconds,
+            f"{result.called / max(result.seconds, 0.001):,.0f}",
+        )
+    return result
+
+
+class _Work:
+    """One batch's progress, which outlasts a lost connection. The markers in the database are what counts."""
+
+    def __init__(self, batch: BatchRef, commit_size: int, stop_on_error: bool, first_try: bool) -> None:
+        self._batch, self._commit_size, self._stop_on_error, self._first_try = (
+            batch,
+            commit_size,
+            stop_on_error,
+            first_try,
+        )
+        self._first, self._last = batch["first"], batch["last"]
+        self._next, self._size = self._first, min(_FIRST_SIZE, commit_size)
+        self._suspect: int | None = None
+        self._begun, self._old_failure = False, object()
+        self._progress = Progress("rows called")
+        self.result = BatchResult(rows=self._last - self._first + 1)
+
+    def run(self, backend: Backend) -> None:
+        book = Ledger(backend, self._batch["key"])
+        own_lock = self._lock_name(self._batch["index"])
+        backend.lock(own_lock)
+        entry = book.entry()
+        if entry is None or entry.state == "reading":
+            raise EtlSqlError("This database has no snapshot for the batch. Clear the lookup task too.")
+        if entry.state == "done":
+            self.result.already_done = self.result.already_done if self._begun else self.result.rows
+            self.result.called = self.result.rows - self.result.already_done
+            return
+        if not self._begun:
+            self._begin(backend, book, entry.calls)
+        self._call_all(backend, book, entry.calls)
+        done = book.count_done(self._first, self._last)
+        self.result.called = done - self.result.already_done
+        if self.result.failed or done < self.result.rows:
+            raise RowsFailedError(self._report(book, entry.calls, done))
+        backend.unlock(own_lock)
+        self._finish(backend, book, entry.row_count)
+
+    def _lock_name(self, index: int) -> str:
+        return f"batch {index} of the calls {self._batch['key']}"
+
+    def _begin(self, backend: Backend, book: Ledger, calls: RowCalls) -> None:
+        signature = Signature.read(backend, str(calls.procedure))
+        current = signature.resolve([each.name for each in calls.parameters])
+        for then, now in zip(calls.parameters, current, strict=True):
+            if not _holds(now.type, then.type):
+                raise EtlSqlError(
+                    f"@{now.name} of {calls.procedure} was {then.type} at the lookup and is now {now.type}, which could cut values."
+                )
+        book.touch()
+        book.forget_failures(self._first, self._last)
+        self._old_failure = None if self._first_try else book.newest_failure()
+        self.result.already_done = book.count_done(self._first, self._last)
+        self._begun = True
+
+    def _call_all(self, backend: Backend, book: Ledger, calls: RowCalls) -> None:
+        deadlocks = 0
+        while self._next <= self._last:
+            if self._stop_on_error and (self.result.failed or book.newest_failure() not in (None, self._old_failure)):
+                return
+            first, last = self._next, self._end_of_chunk()
+            started = time.monotonic()
+            failure = backend.call_chunk(calls, first, last)
+            deadlocks = deadlocks + 1 if failure and failure.transient else 0
+            if failure is None:
+                quick = time.monotonic() - started < _CHUNK_SECONDS / 4
+                slow = time.monotonic() - started > _CHUNK_SECONDS
+                self._size = min(
+                    self._commit_size, self._size * 4 if quick else max(1, self._size // 2) if slow else self._size
+                )
+                self._advance(last)
+            elif failure.transient:
+                if deadlocks >= _DEADLOCK_TRIES:
+                    raise TransientError(failure.message)
+                log.info("Rows %s to %s were undone and will be called again: %s", first, last, failure.message)
+                self._size = max(1, self._size // 4)
+                time.sleep(random.uniform(0, 0.05 * 2**deadlocks))
+            else:
+                self._isolate(book, failure, first, last)
+
+    def _end_of_chunk(self) -> int:
+        last = min(self._last, self._next + self._size - 1)
+        if self._suspect is not None and self._next <= self._suspect <= last:
+            return max(self._next, self._suspect - 1)
+        return last
+
+    def _isolate(self, book: Ledger, failure: ChunkFailure, first: int, last: int) -> None:
+        """A row counts as failed only once it has failed in a transaction of its own."""
+        row = first if first == last else failure.row
+        if row is not None and book.count_done(row, row):
+            self._fail(book, row, f"{failure.message} It had committed by itself, so the row is not called again.")
+        elif first == last:
+            self._fail(book, first, failure.message)
+        else:
+            self._suspect, self._size = row, max(1, (last - first + 1) // 2)
+
+    def _fail(self, book: Ledger, row: int, message: str) -> None:
+        book.record_failure(row, message)
+        self.result.failed += 1
+        self._advance(row)
+
+    def _advance(self, last: int) -> None:
+        self._progress.add(last - self._next + 1)
+        self._next = last + 1
+
+    def _report(self, book: Ledger, calls: RowCalls, done: int) -> str:
+        failed, left = self.result.failed, max(0, self.result.rows - done - self.result.failed)
+        lines = [
+            f"{calls.procedure} failed for {failed:,} of {self._batch['label']}."
+            if failed
+            else "Another batch has a failed row."
+        ]
+        if left:
+            lines[0] += f" The run stopped there, with {left:,} rows of this batch not called."
+        for position, message, *values in book.list_failures(self._first, self._last, len(calls.parameters), _LISTED):
+            arguments = ", ".join(
+                f"@{each.name}={excerpt(value, 40)}" for each, value in zip(calls.parameters, values, strict=True)
+            )
+            lines.append(f"  row {position} ({arguments}): {message}")
+        if failed > _LISTED:
+            lines.append(f"  The rest are in {book.failures}, with run_key {book.key}.")
+        return "\n".join(lines)
+
+    def _finish(self, backend: Backend, book: Ledger, row_count: int) -> None:
+        """The last batch to end drops the work tables. It can tell by getting every batch's lock."""
+        backend.lock(book.lock_name)
+        entry = book.entry()
+        idle = all(backend.try_lock(self._lock_name(index)) for index in range(self._batch["batches"]))
+        if idle and entry and entry.state == "ready" and book.count_done(1, row_count) == row_count:
+            book.close("done")
+
+
+def _holds(new: SqlType, old: SqlType) -> bool:
+    longer = new.length == MAX or (old.length != MAX and new.length >= old.length)
+    return (
+        new.name == old.name
+        and longer
+        and new.scale >= old.scale
+        and new.precision - new.scale >= old.precision - old.scale
+    )

@@ -1,0 +1,130 @@
+"""What the database remembers of one run of per-row calls: its snapshot, its done rows and its failures."""
+
+from __future__ import annotations
+
+import json
+import logging
+from dataclasses import dataclass
+
+from airflow_provider_etlsql.backends.base import Backend, RowCalls
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.store import staging
+from airflow_provider_etlsql.store.layout import own
+from airflow_provider_etlsql.tsql.model import Parameter
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.types import SqlType
+
+log = logging.getLogger(__name__)
+
+RETENTION_DAYS = 30
+_RUN = "run_key = CAST(? AS char(32))"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`state` is reading, ready, done or expired. An entry is never deleted: it is what stops a repeat."""
+
+    state: str
+    row_count: int
+    calls: RowCalls
+
+
+class Ledger:
+    def __init__(self, backend: Backend, key: str) -> None:
+        self._backend, self.key = backend, key
+        self._runs, self.failures = own(backend, "call_runs"), own(backend, "call_failures")
+        self.snapshot, self.done = (Name(backend.work_schema, f"{kind}_{key}") for kind in ("rows", "done"))
+
+    @property
+    def lock_name(self) -> str:
+        return f"the calls {self.key}"
+
+    def entry(self) -> Entry | None:
+        query = f"SELECT state, row_count, procedure_name, parameters FROM {self._runs} WHERE {_RUN}"
+        for state, count, procedure, described in self._backend.rows(query, [self.key]):
+            if state == "expired":
+                raise EtlSqlError(
+                    f"This run of {procedure} lay unfinished for {RETENTION_DAYS} days, and the record of its done rows is "
+                    "gone. It cannot go on without repeating rows. Start a new run for those that are still due."
+                )
+            parameters = [Parameter(name, SqlType.parse(sql_type)) for name, sql_type in json.loads(described)]
+            return Entry(state, count, RowCalls(Name.parse(procedure), parameters, self.snapshot, self.done))
+        return None
+
+    def begin(self, run_id: str | None, procedure: Name, parameters: list[Parameter]) -> None:
+        self.abandon()
+        with self._backend.transaction():
+            self._backend.execute(
+                f"INSERT INTO {self._runs} (run_key, run_id, procedure_name, parameters, row_count, state, touched_at) "
+                "VALUES (?, ?, ?, ?, 0, 'reading', SYSUTCDATETIME())",
+                [self.key, run_id, str(procedure), json.dumps([(each.name, str(each.type)) for each in parameters])],
+            )
+            staging.create(self._backend, self.snapshot, [each.column for each in parameters], keyed=True)
+            staging.create(self._backend, self.done, [], keyed=True)
+
+    def abandon(self) -> None:
+        """Remove a snapshot that was never completed."""
+        with self._backend.transaction():
+            if self._backend.change(f"DELETE FROM {self._runs} WHERE {_RUN} AND state = 'reading'", [self.key]):
+                self._drop_tables()
+
+    def ready(self, row_count: int) -> None:
+        self._backend.execute(
+            f"UPDATE {self._runs} SET state = 'ready', row_count = ? WHERE {_RUN}", [row_count, self.key]
+        )
+
+    def touch(self) -> None:
+        self._backend.execute(f"UPDATE {self._runs} SET touched_at = SYSUTCDATETIME() WHERE {_RUN}", [self.key])
+
+    def close(self, state: str) -> None:
+        with self._backend.transaction():
+            self._backend.execute(f"UPDATE {self._runs} SET state = ? WHERE {_RUN}", [state, self.key])
+            self._backend.execute(f"DELETE FROM {self.failures} WHERE {_RUN}", [self.key])
+            self._drop_tables()
+
+    def count_done(self, first: int, last: int) -> int:
+        return int(
+            self._backend.value(f"SELECT COUNT_BIG(*) FROM {self.done.sql} WHERE position BETWEEN {first} AND {last}")
+        )
+
+    def forget_failures(self, first: int, last: int) -> None:
+        self._backend.execute(
+            f"DELETE FROM {self.failures} WHERE {_RUN} AND position BETWEEN {first} AND {last}", [self.key]
+        )
+
+    def record_failure(self, position: int, message: str) -> None:
+        self.forget_failures(position, position)
+        self._backend.execute(
+            f"INSERT INTO {self.failures} (run_key, position, message, failed_at) VALUES (?, ?, ?, SYSUTCDATETIME())",
+            [self.key, position, message[:2000]],
+        )
+
+    def newest_failure(self) -> object:
+        return self._backend.value(f"SELECT MAX(failed_at) FROM {self.failures} WHERE {_RUN}", [self.key])
+
+    def list_failures(self, first: int, last: int, width: int, limit: int) -> list[tuple[object, ...]]:
+        """Return the position, the message and the arguments of each failed row."""
+        arguments = "".join(f", s.c{n}" for n in range(width))
+        return self._backend.rows(
+            f"SELECT TOP {limit} f.position, f.message{arguments} FROM {self.failures} AS f "
+            f"JOIN {self.snapshot.sql} AS s ON s.position = f.position "
+            f"WHERE f.{_RUN} AND f.position BETWEEN {first} AND {last} ORDER BY f.position",
+            [self.key],
+        )
+
+    def _drop_tables(self) -> None:
+        staging.drop(self._backend, self.snapshot)
+        staging.drop(self._backend, self.done)
+
+
+def sweep(backend: Backend, but: str) -> None:
+    """Remove the snapshots of killed lookups, and expire runs that nobody has touched for the retention period."""
+    stale = f"state = 'ready' AND touched_at < DATEADD(day, -{RETENTION_DAYS}, SYSUTCDATETIME())"
+    for key, state in backend.rows(
+        f"SELECT run_key, state FROM {own(backend, 'call_runs')} WHERE state = 'reading' OR {stale}"
+    ):
+        ledger = Ledger(backend, key)
+        if key != but and backend.try_lock(ledger.lock_name):
+            log.info("Removing the work tables of the unfinished run %s.", key)
+            ledger.abandon() if state == "reading" else ledger.close("expired")
+            backend.unlock(ledger.lock_name)
