@@ -1,0 +1,1 @@
+"""Database projects: read, compare, plan, deploy and extract."""

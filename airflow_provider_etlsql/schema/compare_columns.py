@@ -1,0 +1,121 @@
+"""The steps that add, alter and drop columns, with what each puts at risk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from airflow_provider_etlsql.schema.equivalence import differences
+from airflow_provider_etlsql.schema.steps import Phase, Risk, Step
+from airflow_provider_etlsql.tsql import render
+from airflow_provider_etlsql.tsql.model import Column, Table
+from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
+
+_FILLED = "{column} IS NOT NULL"
+
+
+def add(table: Table, column: Column) -> Step:
+    unfillable = not (column.nullable or column.identity or not column.writable or table.default(column.name))
+    risk = Risk(
+        table.name,
+        None,
+        "1 = 1",
+        f"rows would need a value for {column.name}, which is NOT NULL and has no default",
+        None,
+    )
+    sql = f"ALTER TABLE {table.name.sql} ADD {render.column_with_default(table, column)};"
+    return Step(Phase.OBJECTS, f"add column {table.name}.{column.name}", (sql,), risks=(risk,) * unfillable)
+
+
+def drop(table: Name, column: Column, comes_back: bool = False) -> Step:
+    """A computed column that comes back computed loses nothing."""
+    subject = f"{table}.{column.name}"
+    risks = () if comes_back else (Risk(table, column.name, _FILLED, "values would be lost", subject),)
+    sql = f"ALTER TABLE {table.sql} DROP COLUMN {quote(column.name)};"
+    return Step(
+        Phase.DROP_COMPUTED if column.computed else Phase.OBJECTS, f"drop column {subject}", (sql,), risks=risks
+    )
+
+
+def refusal(table: Name, wanted: Column, live: Column) -> str | None:
+    """Say why a change cannot be made in place, if it cannot."""
+    changed = differences(wanted, live)
+    if "identity" in changed or ("type" in changed and "rowversion" in (wanted.type.family, live.type.family)):
+        what = "identity" if "identity" in changed else "rowversion type"
+        return f"The {what} of {table}.{wanted.name} differs, and cannot be altered in place. Rebuild the table in a pre-deployment script."
+    return None
+
+
+def alter(table: Name, declared: Column, wanted: Column, live: Column) -> Iterator[Step]:
+    changed, name = differences(wanted, live), f"{table}.{declared.name}"
+    head = f"ALTER TABLE {table.sql} ALTER COLUMN"
+    if set(changed) - {"rowguid"}:
+        before, after = (
+            render.column(replace(each, name="", identity=None, rowguid=False))[3:] for each in (live, declared)
+        )
+        sql = f"{head} {quote(declared.name)} {after};"
+        yield Step(
+            Phase.OBJECTS,
+            f"alter column {name} from {before} to {after}",
+            (sql,),
+            risks=tuple(_risks(table, declared, live)),
+        )
+    if "rowguid" in changed:
+        verb = "add" if wanted.rowguid else "drop"
+        yield Step(
+            Phase.OBJECTS,
+            f"{verb} ROWGUIDCOL of {name}",
+            (f"{head} {quote(declared.name)} {verb.upper()} ROWGUIDCOL;",),
+        )
+
+
+def only_lengthens(wanted: Column, live: Column) -> bool:
+    """SQL Server allows this under an index or a constraint other than a key."""
+    same_kind = wanted.type.name == live.type.name and wanted.type.name.endswith(("varchar", "varbinary"))
+    return differences(wanted, live) == ["type"] and same_kind and wanted.type.length > live.type.length > 0
+
+
+def _risks(table: Name, new: Column, old: Column) -> Iterator[Risk]:
+    if old.nullable and not new.nullable:
+        yield Risk(table, old.name, "{column} IS NULL", f"rows have no {new.name}, which becomes NOT NULL", None)
+    recoded = (
+        new.type.family == "text"
+        and not new.type.is_unicode
+        and (new.collation or "").lower() != (old.collation or "").lower()
+    )
+    if _holds_all(new.type, old.type) and not recoded:
+        return
+    value, back = "{column}", old.type
+    if old.type.family == "text":
+        value, back = "CAST({column} AS nvarchar(max))", SqlType("nvarchar")
+    source = (
+        f"{value} COLLATE {new.collation or 'DATABASE_DEFAULT'}"
+        if recoded and old.type.family == "text"
+        else "{column}"
+    )
+    narrowed = f"TRY_CAST({source} AS {new.type})"
+    again = f"TRY_CAST({narrowed} AS {back})"
+    changed = f"{again} IS NULL OR {again} <> {value}"
+    if old.type.family == "text":
+        changed += " COLLATE Latin1_General_BIN2"
+    padded = {new.type.name, old.type.name} & {"char", "nchar", "binary"}
+    if old.type.family in ("text", "binary") and not padded:
+        changed += f" OR DATALENGTH({again}) <> DATALENGTH({value})"
+    condition = f"{_FILLED} AND ({changed})"
+    column = quote(new.name)
+    mend = f"UPDATE {table.sql} SET {column} = {narrowed} WHERE {condition};".replace("{column}", column)
+    yield Risk(table, old.name, condition, f"values do not fit {new.type}", f"{table}.{new.name}", mend)
+
+
+def _holds_all(new: SqlType, old: SqlType) -> bool:
+    if new == old:
+        return True
+    if new.family != old.family or "xml" in (new.name, old.name):
+        return False
+    if new.family == "integer":
+        return INTEGER_RANGES[new.name][1] >= INTEGER_RANGES[old.name][1]
+    if new.family in ("text", "binary"):
+        return (new.is_unicode or not old.is_unicode) and (new.length == MAX or new.length >= old.length > 0)
+    more_digits = new.scale >= old.scale and new.precision - new.scale >= old.precision - old.scale
+    return new.name == old.name and (more_digits if new.family == "decimal" else new.scale >= old.scale)

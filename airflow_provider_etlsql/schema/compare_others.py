@@ -1,0 +1,92 @@
+"""Compare the objects that depend on little: schemas, roles, alias types, sequences, permissions and properties."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from airflow_provider_etlsql.schema.objects import describe
+from airflow_provider_etlsql.schema.steps import Phase, Risk, Step
+from airflow_provider_etlsql.tsql import render
+from airflow_provider_etlsql.tsql.model import (
+    AliasType,
+    Definition,
+    Membership,
+    Owned,
+    Permission,
+    Property,
+    Sequence,
+    Table,
+)
+from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.types import INTEGER_RANGES
+
+_CREATE_PHASES = {"schema": Phase.PRINCIPALS, "role": Phase.PRINCIPALS, "type": Phase.TYPES, "sequence": Phase.TYPES}
+_DROP_PHASES = {
+    "table": Phase.DROP_TABLES,
+    **dict.fromkeys(("view", "function", "procedure", "trigger"), Phase.DROP_MODULES),
+    **dict.fromkeys(("permission", "property", "membership"), Phase.ATTACHMENTS),
+}
+
+
+def create(definition: Definition) -> Step:
+    phase = _CREATE_PHASES.get(definition.kind, Phase.ATTACHMENTS)
+    return Step(
+        phase,
+        f"{'add' if phase == Phase.ATTACHMENTS else 'create'} {describe(definition)}",
+        tuple(render.create(definition)),
+    )
+
+
+def alter(wanted: Definition, live: Definition) -> Iterator[Step | str]:
+    """Yield the steps that change the object, or the reason why it cannot be changed."""
+    summary = f"alter {describe(wanted)}"
+    match wanted, live:
+        case Owned(name, kind, str(owner)), Owned(_, _, str(current)) if owner.lower() != current.lower():
+            yield Step(
+                Phase.PRINCIPALS, summary, (f"ALTER AUTHORIZATION ON {kind.upper()}::{quote(name)} TO {quote(owner)};",)
+            )
+        case AliasType(), AliasType() if wanted != live:
+            yield f"The {describe(wanted)} differs, and SQL Server cannot alter a type. Give the new version a new name."
+        case Sequence(), Sequence() if wanted.type != live.type:
+            yield f"The type of the {describe(wanted)} differs, and cannot be altered in place."
+        case Sequence(), Sequence() if replace(_bounded(wanted), start=live.start) != _bounded(live):
+            cache = "" if wanted.cache or not live.cache else " CACHE"
+            yield Step(
+                Phase.TYPES, summary, (f"ALTER SEQUENCE {wanted.name.sql} {render.sequence_options(wanted)}{cache};",)
+            )
+        case Property(), Property() if wanted.value != live.value:
+            yield Step(Phase.ATTACHMENTS, summary, (render.property_call("update", wanted),))
+        case Permission(), Permission() if wanted.state != live.state:
+            yield Step(Phase.ATTACHMENTS, summary, (*drop(live).sql, *render.create(wanted)))
+
+
+def drop(definition: Definition) -> Step:
+    risks: tuple[Risk, ...] = ()
+    match definition:
+        case Permission():
+            cascade = " CASCADE" * definition.state.endswith("OPTION")
+            sql = f"REVOKE {render.permission_clause(definition)} FROM {quote(definition.grantee)}{cascade};"
+        case Property():
+            sql = render.property_call("drop", definition)
+        case Membership(role, member):
+            sql = f"ALTER ROLE {quote(role)} DROP MEMBER {quote(member)};"
+        case _:
+            name = definition.name
+            sql = f"DROP {definition.kind.split()[-1].upper()} {name.sql if isinstance(name, Name) else quote(name or '')};"
+    if isinstance(definition, Table) and definition.kind == "table":
+        risks = (Risk(definition.name, None, "1 = 1", "rows would be lost", str(definition.name)),)
+    return Step(
+        _DROP_PHASES.get(definition.kind, Phase.DROP_THE_REST), f"drop {describe(definition)}", (sql,), risks=risks
+    )
+
+
+def _bounded(sequence: Sequence) -> Sequence:
+    low, high = INTEGER_RANGES.get(
+        sequence.type.name, (1 - 10**sequence.type.precision, 10**sequence.type.precision - 1)
+    )
+    return replace(
+        sequence,
+        minimum=low if sequence.minimum is None else sequence.minimum,
+        maximum=high if sequence.maximum is None else sequence.maximum,
+    )

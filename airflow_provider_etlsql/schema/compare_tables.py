@@ -1,0 +1,193 @@
+"""Compare one table with its live version."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from airflow_provider_etlsql.schema import compare_columns
+from airflow_provider_etlsql.schema.equivalence import Wanted, differences, same_part
+from airflow_provider_etlsql.schema.objects import mentioned_in
+from airflow_provider_etlsql.schema.steps import Phase, Step
+from airflow_provider_etlsql.tsql import render
+from airflow_provider_etlsql.tsql.model import Check, Column, Default, ForeignKey, Index, Part, Table
+from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.renaming import names_in, uses_column
+
+
+def part_label(table: Name, part: Part) -> str:
+    kind = (
+        part.kind.lower()
+        if isinstance(part, Index)
+        else "foreign key"
+        if isinstance(part, ForeignKey)
+        else type(part).__name__.lower()
+    )
+    subject = f"{table}.{part.column}" if isinstance(part, Default) else table
+    return " ".join(filter(None, (kind, part.name, "on", str(subject))))
+
+
+def add_part(table: Name, part: Part) -> Step:
+    phase = Phase.ADD_FOREIGN_KEYS if isinstance(part, ForeignKey) else Phase.ADD_PARTS
+    return Step(phase, f"add {part_label(table, part)}", tuple(render.add_part(table, part)))
+
+
+def drop_part(table: Name, part: Part) -> Step:
+    name = quote(part.name or "")
+    is_index = isinstance(part, Index) and not part.is_constraint
+    sql = f"DROP INDEX {name} ON {table.sql};" if is_index else f"ALTER TABLE {table.sql} DROP CONSTRAINT {name};"
+    return Step(
+        Phase.DROP_FOREIGN_KEYS if isinstance(part, ForeignKey) else Phase.DROP_PARTS,
+        f"drop {part_label(table, part)}",
+        (sql,),
+    )
+
+
+@dataclass
+class TableChanges:
+    """`kept` pairs each live part that needs no change with the definition to restore it from, if it must make way."""
+
+    live: Table
+    column_steps: list[Step] = field(default_factory=list)
+    dropped: list[Part] = field(default_factory=list)
+    added: list[Part] = field(default_factory=list)
+    kept: list[tuple[Part, Part]] = field(default_factory=list)
+    extras: list[Part] = field(default_factory=list)
+    blockers: list[str] = field(default_factory=list)
+    altered: set[str] = field(default_factory=set)  # columns, in lower case
+    removed: set[str] = field(default_factory=set)
+
+    def make_way(self, part: Part) -> None:
+        """Drop a part that is as it should be, and put it back afterwards."""
+        for live, definition in self.kept:
+            if live is part:
+                self.dropped.append(replace(live, name=definition.name or live.name))
+                self.added.append(definition)
+        self.kept = [pair for pair in self.kept if pair[0] is not part]
+
+    def drop_extra(self, part: Part) -> None:
+        self.extras.remove(part)
+        self.dropped.append(part)
+        self.kept = [pair for pair in self.kept if pair[0] is not part]
+
+
+def compare_table(
+    wanted: Wanted, live: Table, changed_functions: Collection[Name], renamed: Collection[str], spared: Collection[str]
+) -> TableChanges:
+    """`renamed` holds the old names of columns being renamed, and `spared` the excluded columns and parts."""
+    changes = TableChanges(live)
+
+    def is_stale(expression: str | None) -> bool:
+        used = mentioned_in(expression or "", live.name.schema)
+        return not used.isdisjoint(changed_functions) or not names_in(expression).isdisjoint(renamed)
+
+    lengthened, retyped, new = _compare_stored_columns(wanted, changes, spared)
+    for column in live.columns:
+        if column.computed and column.name.lower() not in changes.removed:
+            stored = wanted.stored.column(column.name) or column
+            if is_stale(column.computed) or differences(stored, column) or names_in(column.computed) & changes.altered:
+                changes.removed.add(column.name.lower())
+                changes.column_steps.append(compare_columns.drop(live.name, column, comes_back=True))
+                new.append(wanted.declared.column(column.name) or column)
+    changes.column_steps += (
+        compare_columns.add(wanted.declared, column) for column in sorted(new, key=lambda c: bool(c.computed))
+    )
+    if any(not column.computed for column in new):  # A table may not be left without columns, so those go last.
+        replaced = {f"drop column {live.name}.{column.name}".lower() for column in new}
+        changes.column_steps.sort(
+            key=lambda step: step.summary.startswith("drop") and step.summary.lower() not in replaced
+        )
+    _compare_parts(wanted, changes, {column.name.lower() for column in new}, spared)
+    for part, _ in list(changes.kept):
+        gone = any(uses_column(part, name) for name in changes.removed)
+        if gone and part in changes.extras and not any(uses_column(part, column.name) for column in new):
+            changes.drop_extra(part)
+        elif (
+            gone
+            or is_stale(getattr(part, "expression", None))
+            or _is_in_the_way(part, changes.altered, lengthened, retyped)
+        ):
+            changes.make_way(part)
+    return changes
+
+
+def _compare_stored_columns(
+    wanted: Wanted, changes: TableChanges, spared: Collection[str]
+) -> tuple[set[str], set[str], list[Column]]:
+    """Return the columns that only get longer, those that get another type, and those to add."""
+    live, lengthened, retyped, new = changes.live, set(), set(), []
+    for old in live.columns:
+        stored = wanted.stored.column(old.name)
+        if old.name.lower() not in spared and (stored is None or bool(stored.computed) != bool(old.computed)):
+            changes.removed.add(old.name.lower())
+            changes.column_steps.append(
+                compare_columns.drop(live.name, old, comes_back=bool(old.computed and not stored))
+            )
+    for declared, stored in zip(wanted.declared.columns, wanted.stored.columns, strict=True):
+        old, name = live.column(declared.name), declared.name.lower()
+        if old is None or name in changes.removed:
+            new.append(declared)
+        elif not old.computed and name not in spared and differences(stored, old):
+            changes.blockers += filter(None, [compare_columns.refusal(live.name, stored, old)])
+            changes.column_steps += compare_columns.alter(live.name, declared, stored, old)
+            changes.altered.add(name)
+            lengthened |= {name} if compare_columns.only_lengthens(stored, old) else set()
+            retyped |= (
+                {name}
+                if stored.type.name != old.type.name or (stored.type.length < 0) != (old.type.length < 0)
+                else set()
+            )
+    return lengthened, retyped, new
+
+
+def _compare_parts(wanted: Wanted, changes: TableChanges, new_columns: set[str], spared: Collection[str]) -> None:
+    left = list(changes.live.parts)
+    missing = []
+    for declared, stored in zip(wanted.declared.parts, wanted.stored.parts, strict=True):
+        if isinstance(declared, Default) and declared.column.lower() in new_columns:
+            continue  # It comes with its column.
+        if found := next((part for part in left if same_part(declared, stored, part)), None):
+            left.remove(found)
+            changes.kept.append((found, declared))
+        else:
+            missing.append((declared, stored))
+    for declared, stored in missing:
+        for old in [part for part in left if _gives_way(part, declared, stored, changes.live)]:
+            left.remove(old)
+            changes.dropped.append(
+                replace(old, name=declared.name) if declared.name and old.name == stored.name else old
+            )
+        changes.added.append(declared)
+    for part in left:
+        is_spared = (part.name or "").lower() in spared or (isinstance(part, Default) and part.column.lower() in spared)
+        if isinstance(part, Default) and not is_spared:  # A default is an attribute of its column.
+            changes.dropped.append(part)
+        else:
+            changes.kept.append((part, part))
+            changes.extras += [] if is_spared else [part]
+
+
+def _gives_way(old: Part, declared: Part, stored: Part, table: Table) -> bool:
+    """Whether a live part is an earlier version of the wanted one."""
+    if declared.name and (old.name or "").lower() in (declared.name.lower(), (stored.name or "").lower()):
+        return True
+    if type(old) is not type(stored):
+        return False
+    if isinstance(old, Index) and isinstance(stored, Index):
+        only_one = old.kind == stored.kind == "PRIMARY KEY" or bool(old.clustered and stored.clustered)
+        if only_one or not old.is_constraint:
+            return only_one or not differences(old, stored)
+    same_columns = all(uses_column(old, each.name) == uses_column(stored, each.name) for each in table.columns)
+    return not differences(old, stored) or (
+        same_columns and not declared.name and getattr(old, "kind", 0) == getattr(stored, "kind", 0)
+    )
+
+
+def _is_in_the_way(part: Part, altered: set[str], lengthened: set[str], retyped: set[str]) -> bool:
+    """SQL Server's rules for what must be dropped before ALTER COLUMN."""
+    if isinstance(part, Default):
+        return part.column.lower() in retyped
+    tolerant = isinstance(part, Check) or (
+        isinstance(part, Index) and part.kind != "PRIMARY KEY" and not part.expression
+    )
+    return any(uses_column(part, name) for name in (altered - lengthened if tolerant else altered))

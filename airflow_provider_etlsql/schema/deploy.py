@@ -1,0 +1,106 @@
+"""Carry out a plan, all or nothing."""
+
+from __future__ import annotations
+
+import logging
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.connection import Database
+from airflow_provider_etlsql.errors import EtlSqlError, TransientError
+from airflow_provider_etlsql.retry import with_retries
+from airflow_provider_etlsql.schema.options import DeployOptions
+from airflow_provider_etlsql.schema.planning import Known, Planner, done_renames
+from airflow_provider_etlsql.schema.sqlcmd import SqlBatch
+from airflow_provider_etlsql.schema.steps import Plan
+from airflow_provider_etlsql.store import layout
+
+log = logging.getLogger(__name__)
+
+
+def deploy(
+    database: Database,
+    path: Path,
+    options: DeployOptions | None = None,
+    scratch_database: Database | None = None,
+    approved: str | None = None,
+    run_id: str | None = None,
+) -> Plan:
+    """Return the plan that was applied. With `approved`, the plan must have that fingerprint."""
+    planner = Planner.of(database, path, options or DeployOptions(), scratch_database)
+    # A retry of an approved deploy that did commit must find its own record, not a changed database.
+    deploy_id = layout.key_of(run_id, approved) if approved and run_id else uuid.uuid4().hex
+    applied = Plan(project_hash=planner.project.digest)
+
+    def attempt() -> Plan:
+        nonlocal applied
+        with database.open(planner.options.lock_timeout) as backend:
+            backend.lock("deploying")
+            layout.ensure(backend)
+            if backend.value(
+                f"SELECT 1 FROM {layout.own(backend, 'deploys')} WHERE deploy_id = CAST(? AS char(32))", [deploy_id]
+            ):
+                log.info("An earlier try has committed this deploy.")
+                return applied
+            known = planner.learn(backend)
+            with backend.transaction():
+                applied = _settle_plan(backend, planner, known, approved)
+                _apply(backend, planner, applied)
+                _record(backend, planner, applied, deploy_id, run_id)
+            return applied
+
+    return with_retries(attempt)
+
+
+def _settle_plan(backend: Backend, planner: Planner, known: Known, approved: str | None) -> Plan:
+    """Run the pre-deployment scripts, which may mend data or do a step by hand, and plan what is left."""
+    plan = planner.plan(backend, known, locking=True)
+    if approved is not None and plan.fingerprint != approved:
+        raise EtlSqlError(
+            "The project or the database has changed since the plan was approved. Nothing was deployed. Plan again."
+        )
+    if planner.project.before:
+        _run_scripts(backend, planner.project.before)
+        seen = {step.summary for step in plan.steps}
+        plan = planner.plan(backend, Known(planner.read_live(backend), known.stored), locking=True)
+        for step in plan.steps:
+            if approved is not None and step.summary not in seen:
+                plan.blockers.append(
+                    f"After the pre-deployment script there is a step that was not approved: {step.summary}."
+                )
+    if plan.blockers:
+        raise EtlSqlError("\n  ".join(["The deploy is refused, and nothing was changed:", *plan.blockers]))
+    return plan
+
+
+def _apply(backend: Backend, planner: Planner, plan: Plan) -> None:
+    for step in plan.steps + plan.unverified:
+        log.info("%s", step.summary.capitalize()[0] + step.summary[1:])
+        _run(backend, step.sql, f"{step.place}: cannot {step.summary}" if step.place else f"Cannot {step.summary}")
+    _run_scripts(backend, planner.project.after)
+
+
+def _run_scripts(backend: Backend, batches: list[SqlBatch]) -> None:
+    for batch in batches:
+        _run(backend, [batch.sql], f"{batch.start}: the batch that starts here failed")
+
+
+def _run(backend: Backend, batches: Iterable[str], failure: str) -> None:
+    try:
+        backend.run_inside_transaction(batches)
+    except TransientError:
+        raise
+    except EtlSqlError as error:
+        raise EtlSqlError(f"{failure}: {error}\nThe deploy was rolled back.") from None
+
+
+def _record(backend: Backend, planner: Planner, plan: Plan, deploy_id: str, run_id: str | None) -> None:
+    backend.execute(
+        f"INSERT INTO {layout.own(backend, 'deploys')} (deploy_id, run_id, project_hash, steps, deployed_at) "
+        "VALUES (?, ?, ?, ?, SYSUTCDATETIME())",
+        [deploy_id, run_id, plan.project_hash, "\n".join(step.summary for step in plan.steps)],
+    )
+    for key in {rename.key for rename in planner.project.renames} - done_renames(backend):
+        backend.execute(f"INSERT INTO {layout.own(backend, 'renames')} (operation_key) VALUES (?)", [key])

@@ -1,0 +1,96 @@
+"""Write a database as a project, one file for each object."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from airflow_provider_etlsql.backends.connection import Database
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.schema.objects import describe, module_sql
+from airflow_provider_etlsql.tsql import render
+from airflow_provider_etlsql.tsql.model import (
+    Definition,
+    Hidden,
+    Membership,
+    Module,
+    Owned,
+    Permission,
+    Property,
+    Unmanaged,
+)
+from airflow_provider_etlsql.tsql.names import Name
+
+_FOLDERS = {"procedure": "Stored Procedures", "type": "Types", "table type": "Types"}
+_DATABASE_FILE = "Security/database.sql"
+
+
+@dataclass(frozen=True)
+class Extracted:
+    files: list[Path]
+    left_out: list[str]
+
+
+def extract(database: Database, folder: Path, overwrite: bool = False) -> Extracted:
+    with database.open() as backend:
+        definitions = backend.catalog()
+    left_out = [each for each in definitions if isinstance(each, Unmanaged | Hidden)]
+    files: dict[tuple[str, ...], str] = {}
+    batches = defaultdict(list)
+    for definition in definitions:
+        if definition in left_out:
+            continue
+        if isinstance(definition, Permission | Property | Membership):
+            file = files.get(_home(definition), _DATABASE_FILE)
+        else:
+            file = files[_home(definition)] = _free_name(definition, batches)
+        current = (
+            replace(definition, sql=module_sql(definition, "CREATE")) if isinstance(definition, Module) else definition
+        )
+        batches[file] += render.create(current)
+    paths = {folder / file: "".join(f"{sql}\nGO\n" for sql in texts) for file, texts in batches.items()}
+    if not overwrite and (existing := [path for path in paths if path.exists()]):
+        raise EtlSqlError(
+            f"{len(existing)} of the files exist, such as {existing[0]}. Nothing was written. Pass --overwrite to replace them."
+        )
+    for path, text in paths.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="")
+    notes = [
+        describe(each) if isinstance(each, Unmanaged) else f"{each.name or 'permissions'} (not shown by the catalog)"
+        for each in left_out
+    ]
+    return Extracted(list(paths), notes)
+
+
+def _home(definition: Definition) -> tuple[str, ...]:
+    """What an object is called or, for a permission or a property, what it is on."""
+    match definition:
+        case Permission():
+            path = definition.path[:2]
+        case Property():
+            path = tuple(name for _, name in definition.levels[:2])
+        case Membership():
+            path = (definition.role,)
+        case _:
+            name = definition.name
+            path = name.key if isinstance(name, Name) else (name or "",)
+    return tuple(part.lower() for part in path)
+
+
+def _free_name(definition: Definition, taken: dict[str, list[str]]) -> str:
+    """A path that any file system accepts, and that a plain folder's reader takes for an object's."""
+    name = getattr(definition, "name", "")
+    if isinstance(definition, Owned):
+        parts = ["Security", name]
+    else:
+        parts = [name.schema, _FOLDERS.get(definition.kind, f"{definition.kind.title()}s"), name.name]
+    safe = "/".join(
+        re.sub(r"[^\w -]|^(?=(bin|obj|database|(pre|post)[-_]?deploy\w*)$)", "_", part, flags=re.IGNORECASE)
+        for part in parts
+    )
+    while any(f"{safe}.sql".lower() == each.lower() for each in taken):
+        safe += "_"
+    return f"{safe}.sql"

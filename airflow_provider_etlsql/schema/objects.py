@@ -1,0 +1,154 @@
+"""Tell objects apart, name them for people, and find what they refer to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from airflow_provider_etlsql.tsql import render
+from airflow_provider_etlsql.tsql.model import (
+    AliasType,
+    Definition,
+    Hidden,
+    Membership,
+    Module,
+    Owned,
+    Permission,
+    Property,
+    Table,
+    Unmanaged,
+)
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.tokens import Reader, tokenize
+
+Key = tuple[str, ...]
+
+_BEFORE_AN_OBJECT = frozenset({"FROM", "JOIN", "APPLY", "INTO", "UPDATE", "EXEC", "EXECUTE", "FOR"})
+_AFTER_A_FROM_CLAUSE = frozenset({"SELECT", "WHERE", "GROUP", "ORDER", "HAVING", "SET", ";"})
+
+
+def key_of(definition: Definition) -> Key:
+    """Two definitions with one key are versions of one object."""
+    match definition:
+        case Owned(name, kind):
+            parts: Iterable[str] = (kind, name)
+        case Membership(role, member):
+            parts = ("membership", role, member)
+        case Permission(_, permission, scope, path, grantee):
+            parts = ("permission", permission, scope, *path, grantee)
+        case Property(name, _, levels):
+            parts = ("property", name, *(part for level in levels for part in level))
+        case Unmanaged(name, feature):
+            parts = ("unmanaged", name, feature)
+        case _:
+            is_type = isinstance(definition, AliasType) or definition.kind == "table type"
+            parts = ("type" if is_type else "object", *(definition.name.key if definition.name else ()))
+    return tuple(part.lower() for part in parts)
+
+
+def object_key(name: Name) -> Key:
+    return ("object", *name.key)
+
+
+def name_of(definition: Definition) -> str:
+    """The name that `exclude` matches. A permission or a property goes by the name of what it is on."""
+    match definition:
+        case Membership(role):
+            return role
+        case Permission() | Property():
+            path = definition.path if isinstance(definition, Permission) else [name for _, name in definition.levels]
+            return ".".join([str(Name(*path[:2])), *path[2:]] if path[1:] else path)
+    return str(definition.name)
+
+
+def describe(definition: Definition) -> str:
+    match definition:
+        case Membership(role, member):
+            return f"member {member} of role {role}"
+        case Permission():
+            return f"permission {definition.state} {render.permission_clause(definition)} TO {definition.grantee}"
+        case Property():
+            return f"property {definition.name} of {name_of(definition) or 'the database'}"
+        case Unmanaged():
+            return f"{definition.name} ({definition.feature})"
+        case Hidden(None):
+            return "permissions"
+    return f"{definition.kind} {definition.name}"
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Match in any letter case, with * and ? as wildcards. What is below a matching name matches too."""
+    bare = re.sub(r"[\[\]]", "", name.lower())
+    cleaned = (re.sub(r"[\[\]]", "", pattern.lower()) for pattern in patterns)
+    return any(fnmatchcase(bare, pattern) or fnmatchcase(bare, f"{pattern}[./]*") for pattern in cleaned)
+
+
+def mentions(definition: Definition) -> frozenset[Name]:
+    """The names that could be other objects which this one needs."""
+    if isinstance(definition, Module):
+        return mentioned_in(definition.sql, definition.name.schema) - {definition.name}
+    if not isinstance(definition, Table):
+        return frozenset()
+    formulas = [
+        *(column.computed for column in definition.columns),
+        *(getattr(p, "expression", None) for p in definition.parts),
+    ]
+    aliases = frozenset(column.alias for column in definition.columns if column.alias)
+    return mentioned_in("\n".join(filter(None, formulas)), definition.name.schema) | aliases
+
+
+@lru_cache(maxsize=20_000)
+def mentioned_in(sql: str, schema: str) -> frozenset[Name]:
+    found, in_from = set(), [False]
+    tokens = list(tokenize(sql))
+    for n, token in enumerate(tokens):
+        before = tokens[n - 1] if n else token
+        if token.key == "(":
+            in_from.append(False)
+        elif token.key == ")":
+            in_from = in_from[:-1] or [False]
+        elif token.key == "FROM" or token.key in _AFTER_A_FROM_CLAUSE:
+            in_from[-1] = token.key == "FROM"
+        elif token.kind in ("word", "name") and before.key == ".":
+            found.add(Name(tokens[n - 2].value, token.value))
+        elif token.kind in ("word", "name") and tokens[min(n + 1, len(tokens) - 1)].key != ".":
+            if before.key in _BEFORE_AN_OBJECT or before.kind == "variable" or (before.key == "," and in_from[-1]):
+                found |= {Name(schema, token.value), Name("dbo", token.value)}
+    return frozenset(found)
+
+
+def split_module(sql: str) -> tuple[str, str, str]:
+    """Return the comments before CREATE, the word for the kind, and everything after the name."""
+    reader = Reader(sql)
+    head = sql[: reader.peek().start]
+    reader.one_of("CREATE OR ALTER", "CREATE", "ALTER")
+    kind = reader.take().text
+    reader.dotted()
+    return head, kind, sql[reader.tokens[reader.position - 1].end :]
+
+
+def module_sql(module: Module, verb: str) -> str:
+    """The module's text, starting with this verb and its full, current name."""
+    head, kind, rest = split_module(module.sql)
+    return f"{head}{verb} {kind} {module.name.sql}{rest}"
+
+
+def is_schema_bound(module: Module) -> bool:
+    return "SCHEMABINDING" in module.sql.upper() and any(token.key == "SCHEMABINDING" for token in tokenize(module.sql))
+
+
+def function_kind(module: Module) -> str:
+    """Scalar, inline or multi-statement: ALTER FUNCTION cannot turn one into another."""
+    if module.kind != "function":
+        return module.kind
+    reader = Reader(module.sql)
+    reader.until("RETURNS")
+    return (
+        "inline"
+        if reader.peek(1).key == "TABLE"
+        else "multi-statement"
+        if reader.peek(1).kind == "variable"
+        else "scalar"
+    )

@@ -1,0 +1,158 @@
+"""Make a plan: read the catalog, compare, and count the values at stake. This changes nothing."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.connection import Database
+from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, UnsupportedError
+from airflow_provider_etlsql.retry import with_retries
+from airflow_provider_etlsql.schema import scratch
+from airflow_provider_etlsql.schema.compare import compare
+from airflow_provider_etlsql.schema.equivalence import Wanted, same_table
+from airflow_provider_etlsql.schema.objects import Key, key_of
+from airflow_provider_etlsql.schema.options import DeployOptions
+from airflow_provider_etlsql.schema.project import Project, read_project
+from airflow_provider_etlsql.schema.renames import Renamed, apply_renames
+from airflow_provider_etlsql.schema.steps import Plan, Risk, Step
+from airflow_provider_etlsql.store import layout
+from airflow_provider_etlsql.tsql.model import Table
+from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.tokens import Reader
+
+
+def plan(
+    database: Database, path: Path, options: DeployOptions | None = None, scratch_database: Database | None = None
+) -> Plan:
+    planner = Planner.of(database, path, options or DeployOptions(), scratch_database)
+
+    def attempt() -> Plan:
+        with database.open(planner.options.lock_timeout) as backend:
+            return planner.plan(backend, planner.learn(backend))
+
+    return with_retries(attempt)
+
+
+@dataclass(frozen=True)
+class Planner:
+    project: Project
+    options: DeployOptions
+    scratch_database: Database | None
+
+    @classmethod
+    def of(cls, database: Database, path: Path, options: DeployOptions, scratch_database: Database | None) -> Planner:
+        built_in = {"DatabaseName": name} if (name := getattr(database, "database", "")) else {}
+        project = read_project(path, {**built_in, **options.variables}, options.exclude)
+        for key, place in project.places.items():
+            if key[0] in ("schema", "object", "type") and key[1] == database.work_schema.lower():
+                raise EtlSqlError(
+                    f"{place}: the schema {database.work_schema} is for work tables, and cannot be part of a project."
+                )
+        return cls(project, options, scratch_database)
+
+    def learn(self, backend: Backend) -> Known:
+        """Read the catalog, and have the server restate each table that does not plainly match it."""
+        renamed = self.read_live(backend)
+        doubtful = [
+            table
+            for key, table in self.project.definitions.items()
+            if isinstance(table, Table)
+            and isinstance(live := renamed.live.get(key), Table)
+            and not same_table(Wanted(table, table), live)
+        ]
+        with self._scratch(backend, needed=bool(doubtful)) as builder:
+            return Known(renamed, scratch.as_stored(builder, self.project, doubtful))
+
+    def read_live(self, backend: Backend) -> Renamed:
+        done = done_renames(backend) if self.project.renames and layout.exists(backend) else set()
+        live = {key_of(each): each for each in backend.catalog()}
+        return apply_renames(live, (each for each in self.project.renames if each.key not in done))
+
+    def plan(self, backend: Backend, known: Known, locking: bool = False) -> Plan:
+        """With `locking`, the tables that are counted stay locked, so that the counts hold until the steps have run."""
+        allowed = {_subject(name) for name in self.options.allow_data_loss}
+        result = compare(self.project, known.stored, known.renamed, self.options.drop, allowed)
+        result.notes += (note for wanted in known.stored.values() for note in scratch.unseen(wanted))
+        result.scripts = list(dict.fromkeys(batch.start.file for batch in self.project.before + self.project.after))
+        result.project_hash = self.project.digest
+        basis = (
+            self.project.digest,
+            sorted(map(repr, known.renamed.live.values())),
+            [step.sql for step in result.steps],
+            sorted(allowed),
+        )
+        result.fingerprint = hashlib.sha256(repr(basis).encode()).hexdigest()[:32]
+        counter = _Counter(backend, known.renamed, allowed, locking, result.blockers)
+        result.steps = [counter.weigh(step) for step in result.steps]
+        return result
+
+    @contextmanager
+    def _scratch(self, backend: Backend, needed: bool) -> Iterator[Backend]:
+        if self.scratch_database and needed:
+            with self.scratch_database.open(self.options.lock_timeout) as other:
+                yield other
+        else:
+            yield backend
+
+
+@dataclass(frozen=True)
+class Known:
+    renamed: Renamed
+    stored: dict[Key, Wanted]
+
+
+def done_renames(backend: Backend) -> set[str]:
+    return {key for (key,) in backend.rows(f"SELECT operation_key FROM {layout.own(backend, 'renames')}")}
+
+
+def _subject(name: str) -> str:
+    """Spell a name as risks spell their subjects, whether or not it came with brackets."""
+    try:
+        reader = Reader(name)
+        parts = reader.dotted()
+    except EtlSqlError:
+        return name.lower()
+    return (".".join([str(Name(*parts[:2])), *parts[2:]]) if reader.done and parts[1:] else name).lower()
+
+
+@dataclass(frozen=True)
+class _Counter:
+    backend: Backend
+    renamed: Renamed
+    allowed: set[str]
+    locking: bool
+    blockers: list[str]
+
+    def weigh(self, step: Step) -> Step:
+        for risk in step.risks:
+            if not (count := self._count(risk)):
+                continue
+            warning = f"{count:,} {risk.what}"
+            if risk.subject is None:
+                self.blockers.append(
+                    f"Cannot {step.summary}: {warning}. Mend the data, in a pre-deployment script if need be."
+                )
+            elif risk.subject.lower() not in self.allowed:
+                self.blockers.append(
+                    f"Will not {step.summary}: {warning}. To accept that, name {risk.subject} in allow_data_loss."
+                )
+            mend = (risk.mend,) if risk.mend else ()
+            step = replace(
+                step,
+                sql=mend + step.sql,
+                warnings=(*step.warnings, f"DESTRUCTIVE: {warning}" if risk.subject else warning),
+            )
+        return step
+
+    def _count(self, risk: Risk) -> int:
+        table, column = self.renamed.current_names(risk.table, risk.column)
+        rows = f"SELECT COUNT_BIG(*) FROM {table.sql}{' WITH (TABLOCKX)' * self.locking} WHERE "
+        try:
+            return int(self.backend.value(rows + risk.condition.replace("{column}", quote(column or ""))))
+        except (DatabaseError, UnsupportedError) as error:
+            raise EtlSqlError(f"Cannot tell whether {risk.what} in {risk.subject or risk.table}: {error}") from None

@@ -1,0 +1,101 @@
+"""Apply the refactor log to the live definitions, so that what is renamed is not taken for dropped and added."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from airflow_provider_etlsql.schema.manifest import Rename
+from airflow_provider_etlsql.schema.objects import Key, key_of, object_key
+from airflow_provider_etlsql.schema.steps import Phase, Step
+from airflow_provider_etlsql.tsql.model import Definition, Module, Permission, Property, Sequence, Table
+from airflow_provider_etlsql.tsql.names import Name, literal, quote
+from airflow_provider_etlsql.tsql.renaming import rename_column, rename_table
+
+
+@dataclass
+class Renamed:
+    """The live definitions under their new names, and the way back to the names that they have now."""
+
+    live: dict[Key, Definition]
+    object_steps: list[Step] = field(default_factory=list)
+    tables: dict[Name, Name] = field(default_factory=dict)
+    columns: dict[Name, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
+
+    def current_names(self, table: Name, column: str | None) -> tuple[Name, str | None]:
+        for old, new in reversed(self.columns[table]):
+            column = old if column and column.lower() == new.lower() else column
+        return self.tables.get(table, table), column
+
+    def steps(self) -> list[Step]:
+        return self.object_steps + [
+            Step(
+                Phase.RENAME_COLUMNS,
+                f"rename column {table}.{old} to {new}",
+                (_sp_rename(f"{table.sql}.{quote(old)}", new, "COLUMN"),),
+            )
+            for table, pairs in self.columns.items()
+            for old, new in pairs
+        ]
+
+
+def apply_renames(live: dict[Key, Definition], renames: Iterable[Rename]) -> Renamed:
+    """An entry applies if the old name is in use and the new one is not."""
+    result = Renamed(live)
+    for rename in renames:
+        name = Name(*rename.path[:2])
+        found = result.live.get(object_key(name))
+        if rename.path[2:]:
+            if isinstance(found, Table) and found.column(rename.path[2]) and not found.column(rename.new):
+                result.columns[name].append((rename.path[2], rename.new))
+                _rewrite(result, rename.path, (*rename.path[:2], rename.new))
+            continue
+        new = Name(rename.new, name.name) if rename.moves_schema else Name(name.schema, rename.new)
+        if isinstance(found, Table | Module | Sequence) and object_key(new) not in result.live:
+            sql = (
+                f"ALTER SCHEMA {quote(new.schema)} TRANSFER {name.sql};"
+                if rename.moves_schema
+                else _sp_rename(name.sql, new.name, "OBJECT")
+            )
+            result.object_steps.append(Step(Phase.RENAME_OBJECTS, f"rename {found.kind} {name} to {new}", (sql,)))
+            result.tables[new] = result.tables.pop(name, name)
+            result.columns[new] = result.columns.pop(name, [])
+            _rewrite(result, rename.path, (new.schema, new.name))
+    return result
+
+
+def _sp_rename(path: str, new: str, kind: str) -> str:
+    return f"EXEC sp_rename {literal(path)}, {literal(new)}, N'{kind}';"
+
+
+def _rewrite(result: Renamed, old: tuple[str, ...], new: tuple[str, ...]) -> None:
+    before, after = Name(*old[:2]), Name(*new[:2])
+
+    def moved(path: tuple[str, ...]) -> tuple[str, ...]:
+        return (
+            new + path[len(old) :]
+            if [part.lower() for part in path[: len(old)]] == [part.lower() for part in old]
+            else path
+        )
+
+    def rewritten(definition: Definition) -> Definition:
+        match definition:
+            case Table():
+                return (
+                    rename_column(definition, before, old[2], new[2])
+                    if old[2:]
+                    else rename_table(definition, before, after)
+                )
+            case Module() | Sequence() if definition.name == before:
+                return replace(definition, name=after)
+            case Permission():
+                return replace(definition, path=moved(definition.path))
+            case Property(_, _, levels):
+                names = moved(tuple(name for _, name in levels))
+                return replace(
+                    definition, levels=tuple((kind, name) for (kind, _), name in zip(levels, names, strict=True))
+                )
+        return definition
+
+    result.live = {key_of(each): each for each in map(rewritten, result.live.values())}

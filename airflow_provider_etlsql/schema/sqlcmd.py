@@ -1,0 +1,130 @@
+"""Expand SQLCMD's :r, :setvar and $(variables), remembering where each line came from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from airflow_provider_etlsql.text import read_text
+from airflow_provider_etlsql.tsql.scripts import batches
+from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError, tokenize
+
+_VARIABLE = re.compile(r"\$\(([\w-]+)\)")
+_COMMAND = re.compile(r"[ \t]*:(\w+)[ \t]*(.*?)\s*$")
+_MOST_BYTES, _MOST_INCLUDES = 256 << 20, 10_000
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+@dataclass(frozen=True)
+class SqlBatch:
+    """`place` is that of the text's first line, and `start` that of its first statement."""
+
+    sql: str
+    place: Place
+    start: Place
+
+
+def find_path(base: Path, written: str) -> Path:
+    """Follow a path as Windows would: with either slash, in any letter case."""
+    path = base
+    for part in written.replace("\\", "/").split("/"):
+        exact = path / part
+        same = (each for each in path.iterdir() if each.name.lower() == part.lower()) if path.is_dir() else ()
+        path = exact if exact.exists() else next(iter(same), exact)
+    return path
+
+
+class Expander:
+    def __init__(self, root: Path, variables: Mapping[str, str]) -> None:
+        self._root = root
+        self._variables = {name.lower(): str(value) for name, value in variables.items()}
+        self.included: set[Path] = set()
+        self._includes = 0
+
+    def name_of(self, path: Path) -> str:
+        resolved = path.resolve()
+        return (resolved.relative_to(self._root) if resolved.is_relative_to(self._root) else resolved).as_posix()
+
+    def batches(self, path: Path, script: bool) -> list[SqlBatch]:
+        """In an object's file, `$(text)` inside a string stays as it is unless such a variable is defined."""
+        lines = list(self._lines(path, script, ()))
+        try:
+            return [
+                SqlBatch(sql, lines[first - 1][1], lines[first - 1 + sql.count("\n", 0, next(tokenize(sql)).start)][1])
+                for first, sql in batches("".join(text for text, _ in lines))
+            ]
+        except SqlSyntaxError as error:
+            raise EtlSqlError(f"{lines[error.line - 1][1]}: {error}") from None
+
+    def _lines(self, path: Path, script: bool, parents: tuple[Path, ...]) -> Iterator[tuple[str, Place]]:
+        name = self.name_of(path)
+        if path.is_file() and path.stat().st_size > _MOST_BYTES:
+            raise EtlSqlError(f"{name} is larger than {_MOST_BYTES >> 20} MB.")
+        text = re.sub(r"\r(?!\n)", "\n", read_text(path, name))
+        kinds = _kinds(text, name) if re.search(r"\$\(|^[ \t]*:", text, re.MULTILINE) else {}
+        offset = 0
+        for number, line in enumerate(text.split("\n"), 1):
+            place = Place(name, number)
+            expanded = self._substitute(line, offset, kinds, script, place)
+            command = _COMMAND.match(expanded) if kinds.get(offset + line.find(":")) == "symbol" else None
+            offset += len(line) + 1
+            if command is None:
+                yield from ((piece + "\n", place) for piece in expanded.split("\n"))
+            elif command.group(1).lower() == "r":
+                yield from self._include(path, command.group(2), place, parents)
+            else:
+                self._obey(command.group(1).lower(), command.group(2), place)
+
+    def _substitute(self, line: str, offset: int, kinds: Mapping[int, str], script: bool, place: Place) -> str:
+        def value(match: re.Match[str]) -> str:
+            kind, name = kinds.get(offset + match.start()), match.group(1)
+            if kind and name.lower() in self._variables:
+                return self._variables[name.lower()]
+            if kind and (script or kind != "string"):
+                raise EtlSqlError(f"{place}: the SQLCMD variable {name} has no value.{suggest(name, self._variables)}")
+            return match.group()
+
+        return _VARIABLE.sub(value, line)
+
+    def _include(
+        self, path: Path, written: str, place: Place, parents: tuple[Path, ...]
+    ) -> Iterator[tuple[str, Place]]:
+        other = find_path(path.parent, re.sub(r"\s+--.*|;$", "", written).replace('"', "")).resolve()
+        self._includes += 1
+        if not other.is_file():
+            raise EtlSqlError(f"{place}: there is no file {written}.")
+        if other in (path.resolve(), *parents) or self._includes > _MOST_INCLUDES:
+            raise EtlSqlError(f"{place}: {written} includes itself, or there are over {_MOST_INCLUDES:,} :r lines.")
+        self.included.add(other)
+        yield from self._lines(other, True, (*parents, path.resolve()))
+
+    def _obey(self, command: str, rest: str, place: Place) -> None:
+        if command == "setvar" and (match := re.fullmatch(r'([\w-]+)\s+(?:"((?:[^"]|"")*)"|(\S+))(\s+--.*)?', rest)):
+            self._variables[match.group(1).lower()] = match.group(3) or match.group(2).replace('""', '"')
+        elif (command, rest.lower()) != ("on", "error exit"):
+            raise EtlSqlError(
+                f"{place}: of SQLCMD's commands, only :r, :setvar NAME VALUE and :on error exit are supported."
+            )
+
+
+def _kinds(text: str, name: str) -> dict[int, str]:
+    """The kind of token at each $ and : that is not in a comment."""
+    try:
+        return {
+            token.start + match.start(): token.kind
+            for token in tokenize(text)
+            for match in re.finditer("[$:]", token.text)
+        }
+    except SqlSyntaxError as error:
+        raise EtlSqlError(f"{Place(name, error.line)}: {error}") from None

@@ -1,0 +1,103 @@
+"""A plan and its steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+
+from airflow_provider_etlsql.schema.sqlcmd import Place
+from airflow_provider_etlsql.tsql.names import Name
+
+
+class Phase(IntEnum):
+    PRINCIPALS = auto()
+    RENAME_OBJECTS = auto()
+    DROP_MODULES = auto()
+    DROP_FOREIGN_KEYS = auto()
+    DROP_PARTS = auto()
+    DROP_COMPUTED = auto()
+    DROP_TABLES = auto()
+    RENAME_COLUMNS = auto()
+    TYPES = auto()
+    OBJECTS = auto()  # in dependency order
+    ADD_PARTS = auto()
+    ADD_FOREIGN_KEYS = auto()
+    ROUTINES = auto()
+    ATTACHMENTS = auto()
+    DROP_THE_REST = auto()
+
+
+@dataclass(frozen=True)
+class Risk:
+    """The stored values that a step could lose, or that stand in its way.
+
+    `condition` picks them, with {column} for the column. Naming `subject` in allow_data_loss accepts the loss, unless
+    it is None: then only mending the data helps.
+    """
+
+    table: Name
+    column: str | None
+    condition: str
+    what: str
+    subject: str | None
+    mend: str | None = None  # makes the values fit, once their loss is accepted
+
+
+@dataclass(frozen=True)
+class Step:
+    phase: Phase
+    summary: str
+    sql: tuple[str, ...]
+    place: Place | None = None
+    owner: Name | None = None
+    risks: tuple[Risk, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass
+class Plan:
+    """`blockers` stop a deploy. `extras` are in the database only, and count as drift; `notes` do not."""
+
+    steps: list[Step] = field(default_factory=list)
+    blockers: list[str] = field(default_factory=list)
+    extras: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unverified: list[Step] = field(default_factory=list)  # harmless to repeat, and impossible to compare
+    scripts: list[str] = field(default_factory=list)
+    project_hash: str = ""
+    fingerprint: str = ""
+
+    def drifted(self, ignore_extras: bool = False) -> bool:
+        return bool(self.steps or self.blockers or (self.extras and not ignore_extras))
+
+    def report(self) -> dict[str, object]:
+        """The plan for XCom and --json. It leaves out the T-SQL, which may hold a SQLCMD variable's secret."""
+        return {
+            "steps": len(self.steps),
+            "destructive": sum(bool(step.warnings) for step in self.steps),
+            "refused": bool(self.blockers),
+            "extras": len(self.extras),
+            "summary": self.summary(),
+            "project_hash": self.project_hash,
+            "fingerprint": self.fingerprint,
+        }
+
+    def summary(self) -> str:
+        lines = [f"{len(self.steps)} steps:" if self.steps[1:] else "1 step:" if self.steps else "No changes."]
+        for number, step in enumerate(self.steps, 1):
+            lines += [f"{number:>4}. {step.summary}", *(f"      ! {warning}" for warning in step.warnings)]
+        sections = {
+            "The deploy would be refused": self.blockers,
+            "In the database but not in the project, and left alone": self.extras,
+            "Scripts that run on every deploy": self.scripts,
+            "Notes": self.notes,
+        }
+        for title, entries in sections.items():
+            lines += ["", f"{title}:", *(f"  - {entry}" for entry in entries)] if entries else []
+        return "\n".join(lines)
+
+    def script(self) -> str:
+        return "".join(
+            f"-- {number}. {' '.join(step.summary.split())}\n" + "".join(f"{sql}\nGO\n" for sql in step.sql) + "\n"
+            for number, step in enumerate(self.steps, 1)
+        )
