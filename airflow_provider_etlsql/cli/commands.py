@@ -1,0 +1,183 @@
+"""What each subcommand does. Results go to standard output, and the log to standard error."""
+
+from __future__ import annotations
+
+import glob
+import re
+import sys
+from argparse import Namespace
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TypeVar
+
+from airflow_provider_etlsql.backends.connection import Database, from_connection, from_text
+from airflow_provider_etlsql.cli.output import print_json
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.progress import Phases
+from airflow_provider_etlsql.run import Run
+from airflow_provider_etlsql.schema.options import DeployOptions
+from airflow_provider_etlsql.sources.options import FileOptions
+from airflow_provider_etlsql.tsql.scripts import batches, bind
+
+T = TypeVar("T")
+
+DRIFT = 2  # the exit code of `plan --check`
+
+
+def resolve(conn: str | None) -> Database:
+    forms = "an Airflow connection id, an mssql:// URI or the path of a .duckdb file"
+    if not conn:
+        raise EtlSqlError(f"Name a database with --conn or ETLSQL_CONN: {forms}.")
+    if database := from_text(conn):
+        return database
+    if not re.fullmatch(r"[\w.-]+", conn):  # It may be a connection string, so it is not shown.
+        raise EtlSqlError(f"The connection must be {forms}.")
+    with redirect_stdout(sys.stderr):
+        from airflow.exceptions import AirflowNotFoundException
+        from airflow.models import Connection
+
+        try:
+            return from_connection(Connection.get_connection_from_secrets(conn))
+        except AirflowNotFoundException:
+            raise EtlSqlError(f"Airflow has no connection {conn!r}. Give {forms}.") from None
+
+
+def _options(kind: type[T], arguments: Namespace) -> T:
+    given = {field.name: getattr(arguments, field.name) for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in given.items() if value is not None})
+
+
+def _sql(text: str) -> str:
+    if not text.lower().endswith(".sql"):
+        return text
+    from airflow_provider_etlsql.text import read_text
+
+    return read_text(Path(text), text)
+
+
+def demo(arguments: Namespace) -> None:
+    from airflow_provider_etlsql.demo.main import run
+
+    run(
+        arguments.home,
+        resolve(arguments.conn) if arguments.conn else None,
+        arguments.f1_data,
+        arguments.port if arguments.ui else None,
+    )
+
+
+def load(arguments: Namespace) -> None:
+    from airflow_provider_etlsql.load.loader import load
+    from airflow_provider_etlsql.sources.files import File, FileSource
+
+    database, phases = resolve(arguments.conn), Phases()
+    options, file_options = _options(LoadOptions, arguments), _options(FileOptions, arguments)
+    with ExitStack() as stack:
+        files = []
+        for source in arguments.source:
+            if re.match("https?://", source, re.IGNORECASE):
+                import requests
+
+                from airflow_provider_etlsql.sources.http import download, public
+
+                with phases("download"):
+                    path = stack.enter_context(
+                        download(source, requests.Session(), file_options.max_bytes, arguments.http_timeout)
+                    )
+                files.append(File.at(path, public(source)))
+            else:
+                paths = [source] if Path(source).is_file() else sorted(glob.glob(source, recursive=True)) or [source]
+                files += (File.at(Path(path)) for path in paths)
+        result = load(
+            database,
+            FileSource(files, file_options, arguments.file_name_column),
+            options,
+            Run.new(arguments.run_id),
+            phases,
+        )
+    print_json(asdict(result)) if arguments.json else print(result)
+
+
+def query(arguments: Namespace) -> None:
+    from airflow_provider_etlsql.sources.python import to_records
+
+    with resolve(arguments.conn).open() as backend:
+        for _, sql in batches(_sql(arguments.sql)):
+            with backend.read(*bind(sql, arguments.param)) as results:
+                for batch in results:
+                    names = batch.schema.names
+                    named = [
+                        name if name and name not in names[:n] else f"column{n + 1}" for n, name in enumerate(names)
+                    ]
+                    for record in to_records(batch, named):
+                        print_json(record)
+
+
+def call(arguments: Namespace) -> None:
+    database, constants = resolve(arguments.conn), {**arguments.param, **dict.fromkeys(arguments.null)}
+    if arguments.for_each:
+        from airflow_provider_etlsql.cli.for_each import call_for_each
+
+        result = call_for_each(database, _sql(arguments.for_each), constants, arguments)
+    elif arguments.column:
+        raise EtlSqlError("--column feeds a parameter from the rows of --for-each, which is missing.")
+    else:
+        from airflow_provider_etlsql.procedures.single import call
+
+        result = asdict(call(database, arguments.procedure, constants))
+    print_json(result) if arguments.json else print(", ".join(f"{name}: {value}" for name, value in result.items()))
+
+
+def plan(arguments: Namespace) -> int:
+    from airflow_provider_etlsql.schema.planning import plan
+
+    scratch = resolve(arguments.scratch_conn) if arguments.scratch_conn else None
+    result = plan(resolve(arguments.conn), arguments.project, _options(DeployOptions, arguments), scratch)
+    if arguments.json:
+        print_json(result.report())
+    else:
+        print(f"{result.script()}{result.summary()}\n\nFingerprint: {result.fingerprint}")
+    return DRIFT if arguments.check and result.drifted(arguments.ignore_extras) else int(bool(result.blockers))
+
+
+def deploy(arguments: Namespace) -> None:
+    from airflow_provider_etlsql.schema.deploy import deploy
+
+    scratch = resolve(arguments.scratch_conn) if arguments.scratch_conn else None
+    result = deploy(
+        resolve(arguments.conn), arguments.project, _options(DeployOptions, arguments), scratch, arguments.approved_plan
+    )
+    print_json(result.report()) if arguments.json else print(f"Deployed. {result.summary()}")
+
+
+def extract(arguments: Namespace) -> None:
+    from airflow_provider_etlsql.schema.extract import extract
+
+    result = extract(resolve(arguments.conn), arguments.folder, arguments.overwrite)
+    print(
+        f"Wrote {len(result.files)} files to {arguments.folder}.",
+        *(f"Left out: {each}" for each in result.left_out),
+        sep="\n",
+    )
+
+
+def watermark(arguments: Namespace) -> None:
+    from airflow_provider_etlsql.load.watermark import marks, move
+
+    if (bool(arguments.mark), bool(arguments.value)) != (arguments.action != "list", arguments.action == "set"):
+        raise EtlSqlError("Write watermark list, watermark set TABLE_OR_ID VALUE, or watermark reset TABLE_OR_ID.")
+    with resolve(arguments.conn).open() as backend:
+        if arguments.action == "list":
+            for record in marks(backend):
+                print_json(record)
+        else:
+            print(f"{move(backend, arguments.mark, arguments.value)} marks {arguments.action}.")
+
+
+def setup_sql(arguments: Namespace) -> None:
+    from airflow_provider_etlsql.store.layout import grant_batches, setup_batches
+
+    grants = grant_batches(arguments.schema, arguments.grant_to) if arguments.grant_to else []
+    print(*(f"{sql}\nGO" for sql in setup_batches(arguments.schema) + grants), sep="\n")

@@ -1,0 +1,60 @@
+"""`etlsql call --for-each`: the batches that Airflow would give to mapped tasks run on threads."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from argparse import Namespace
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_provider_etlsql.backends.connection import Database
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.procedures.each import BatchResult, call_batch
+from airflow_provider_etlsql.procedures.snapshot import prepare
+from airflow_provider_etlsql.run import Run
+from airflow_provider_etlsql.sources.query import QuerySource, Selection, TsqlReadable
+
+log = logging.getLogger(__name__)
+
+
+def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], arguments: Namespace) -> dict[str, Any]:
+    if min(arguments.concurrency, arguments.commit_size) < 1:
+        raise EtlSqlError("--concurrency and --commit-size must be at least 1.")
+    started, run = time.monotonic(), Run.new(arguments.run_id)
+    log.warning("If this run is interrupted or rows fail, go on with --run-id %s.", run.run_id)
+    source = QuerySource(TsqlReadable(database), Selection(sql=sql))
+    waiting = deque(
+        prepare(database, source, arguments.procedure, arguments.column, constants, run, arguments.concurrency)
+    )
+    count, results, errors = len(waiting), list[BatchResult](), dict[int, Exception]()
+
+    def work() -> None:
+        for _ in range(count):
+            try:
+                batch = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                options = {"commit_size": arguments.commit_size, "stop_on_error": arguments.stop_on_error}
+                results.append(call_batch(database, batch, first_try=not arguments.run_id, **options))
+            except Exception as error:
+                errors[batch["index"]] = error
+
+    # Daemon threads, so that Ctrl-C ends the process at once. The server then rolls their open chunks back.
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(count, arguments.concurrency))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        messages = (str(errors[index]) for index in sorted(errors))
+        raise EtlSqlError(
+            "\n".join([*messages, f"To call only the rows that are not done, run again with --run-id {run.run_id}."])
+        )
+    totals = {
+        name: sum(getattr(each, name) for each in results) for name in ("rows", "called", "already_done", "failed")
+    }
+    return {**totals, "seconds": round(time.monotonic() - started, 3), "run_id": run.run_id}

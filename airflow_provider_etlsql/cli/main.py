@@ -1,0 +1,39 @@
+"""Parse the command line, run a subcommand, and turn any failure into a message and an exit code."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from airflow_provider_etlsql.cli.arguments import build_parser
+from airflow_provider_etlsql.errors import EtlSqlError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    log = logging.getLogger("airflow_provider_etlsql")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code: int = arguments.run(arguments) or 0
+        sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        print("etlsql: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as with `etlsql query ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get("ETLSQL_DEBUG"):
+            raise
+        expected = isinstance(error, EtlSqlError | OSError)
+        detail = (
+            error if expected else f"unexpected {type(error).__name__}: {error}. Set ETLSQL_DEBUG=1 for a traceback."
+        )
+        print(f"etlsql: {detail}", file=sys.stderr)
+        return 1

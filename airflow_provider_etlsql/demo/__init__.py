@@ -1,0 +1,1 @@
+"""The demo: generated data, and the example DAGs run through Airflow."""

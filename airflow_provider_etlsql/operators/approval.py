@@ -1,0 +1,54 @@
+"""Show a plan in Airflow's UI, and wait for someone to approve it."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.standard.operators.hitl import ApprovalOperator
+from airflow.sdk import Param
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class DeployApprovalOperator(ApprovalOperator):
+    """Return the fingerprint of the plan that the approver saw, for a deploy's `approved_plan`.
+
+    After a clear, Airflow shows the first request again, whatever has been planned since. So the fingerprint is part
+    of the request, and comes back with the answer.
+
+    :param plan: the output of a SchemaDeployOperator whose action is plan.
+    """
+
+    template_fields: Sequence[str] = (*ApprovalOperator.template_fields, "plan")
+
+    def __init__(self, *, plan: Any, subject: str = "Deploy this plan?", **kwargs: Any) -> None:
+        kwargs.pop("params", None)
+        super().__init__(subject=subject, **kwargs)
+        self.plan = plan
+        self.params = type(self.params)({"fingerprint": _field("")})
+
+    def execute(self, context: Context) -> Any:
+        warning = f"**{self.plan['destructive']} steps lose data.**\n\n" if self.plan["destructive"] else ""
+        self.body = (
+            f"{warning}{textwrap.indent(self.plan['summary'], '    ')}\n\nThe T-SQL is in the planning task's log."
+        )
+        self.params = type(self.params)({"fingerprint": _field(self.plan["fingerprint"])})
+        return super().execute(context)
+
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> str | None:
+        self.params = type(self.params)({"fingerprint": _field("")})
+        answer = super().execute_complete(context, event)
+        return answer["params_input"].get("fingerprint") if answer["chosen_options"] == [self.APPROVE] else None  # type: ignore[no-any-return]
+
+
+def _field(fingerprint: str) -> Param:
+    return Param(
+        fingerprint,
+        type="string",
+        title="Plan",
+        description="Identifies the plan above. Leave it as it is.",
+        source="task",
+    )

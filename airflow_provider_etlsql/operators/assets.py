@@ -1,0 +1,49 @@
+"""Tables as Airflow assets.
+
+A table's URI holds its server and database, which are known only when a task runs. So a task declares an alias, and
+emits the table's asset through it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset, AssetAlias
+
+from airflow_provider_etlsql.backends.connection import Database
+from airflow_provider_etlsql.tsql.names import Name
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_GROUP = "etlsql"
+
+
+def table_asset(table: str, mssql_conn_id: str = "mssql_default") -> AssetAlias:
+    """What to put in a DAG's schedule so that it runs after each load of this table."""
+    return AssetAlias(_ascii(f"{mssql_conn_id}/{Name.parse(table)}".lower()), group=_GROUP)
+
+
+def with_alias(arguments: Mapping[str, Any], table: object, mssql_conn_id: object, owner: str) -> list[Any]:
+    """A task's outlets, and the alias of its table. If that is a template or mapped, the alias is the task's own."""
+    known = all(isinstance(each, str) and "{" not in each for each in (table, mssql_conn_id))
+    alias = (
+        table_asset(str(table), str(mssql_conn_id)) if known else AssetAlias(_ascii(f"tables of {owner}"), group=_GROUP)
+    )
+    given = arguments.get("outlets") or []
+    outlets = given if isinstance(given, list) else [given]
+    return outlets if _ours(outlets) else [*outlets, alias]
+
+
+def emit(context: Context, outlets: list[Any], database: Database, table: Name, extra: dict[str, Any]) -> None:
+    for alias in _ours(outlets):
+        context["outlet_events"][alias].add(Asset(database.asset_uri(table)), extra=extra)
+
+
+def _ours(outlets: list[Any]) -> list[AssetAlias]:
+    return [outlet for outlet in outlets if isinstance(outlet, AssetAlias) and outlet.group == _GROUP]
+
+
+def _ascii(name: str) -> str:
+    return name.encode("ascii", "backslashreplace").decode()

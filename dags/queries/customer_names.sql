@@ -1,0 +1,2 @@
+SELECT CustomerID, Title, FirstName, MiddleName, LastName, Suffix
+FROM SalesLT.Customer;

@@ -1,0 +1,20 @@
+CREATE TABLE dbo.races (
+    raceId      int           NOT NULL CONSTRAINT PK_races PRIMARY KEY,
+    year        int           NOT NULL,
+    round       int           NOT NULL,
+    circuitId   int           NOT NULL,
+    name        nvarchar(100) NOT NULL,
+    date        date          NOT NULL,
+    time        time(0)       NULL,
+    url         nvarchar(255) NULL,
+    fp1_date    date          NULL,
+    fp1_time    time(0)       NULL,
+    fp2_date    date          NULL,
+    fp2_time    time(0)       NULL,
+    fp3_date    date          NULL,
+    fp3_time    time(0)       NULL,
+    quali_date  date          NULL,
+    quali_time  time(0)       NULL,
+    sprint_date date          NULL,
+    sprint_time time(0)       NULL
+);

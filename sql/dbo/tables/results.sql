@@ -1,0 +1,20 @@
+CREATE TABLE dbo.results (
+    resultId        int          NOT NULL CONSTRAINT PK_results PRIMARY KEY,
+    raceId          int          NOT NULL,
+    driverId        int          NOT NULL,
+    constructorId   int          NOT NULL,
+    number          int          NULL,
+    grid            int          NULL,
+    position        int          NULL,
+    positionText    nvarchar(10) NULL,
+    positionOrder   int          NULL,
+    points          decimal(5,2) NULL,
+    laps            int          NULL,
+    time            nvarchar(20) NULL,
+    milliseconds    int          NULL,
+    fastestLap      int          NULL,
+    rank            int          NULL,
+    fastestLapTime  nvarchar(10) NULL,
+    fastestLapSpeed decimal(7,3) NULL,
+    statusId        int          NULL
+);
