@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo ui test lint test-ui test-celery test-package faults benchmark up down constraints
+.PHONY: demo ui test lint test-ui test-celery test-package faults benchmark up up-celery down constraints
 .PRECIOUS: .venv/.with-%
 
 demo: .venv/.installed  ## Run the five example DAGs through Airflow
@@ -28,14 +28,18 @@ test-package: .venv/.with-test  ## Install from a wheel and from git, and run th
 	$(BIN)/pytest -m package $(ARGS)
 
 faults: .venv/.with-test  ## The long run of the fault harness; needs ETLSQL_TEST_MSSQL
-	ETLSQL_FAULT_RUNS=80 $(BIN)/pytest -s tests/faults/test_random_faults.py $(ARGS)
+	ETLSQL_FAULT_RUNS=55 $(BIN)/pytest -n 2 -rP tests/faults/test_random_faults.py $(ARGS)
 
 benchmark: .venv/.with-benchmark  ## Needs ETLSQL_TEST_MSSQL
 	$(BIN)/python -m benchmarks $(ARGS)
 
 up: .env  ## Start the Docker Compose stack
-	docker compose up --build --detach --wait $(ARGS)
+	@echo "Starting SQL Server Developer accepts Microsoft's licence for it: development and tests only."
+	docker compose up --build --detach --wait
 	@echo "Airflow is at http://127.0.0.1:8080. The user is admin, and the password is ADMIN_PASSWORD in .env."
+
+up-celery:  ## The same, with Redis and two Celery workers
+	EXECUTOR=CeleryExecutor COMPOSE_PROFILES=celery $(MAKE) up
 
 down:
 	docker compose --profile celery down

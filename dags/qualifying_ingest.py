@@ -12,6 +12,10 @@ PUBLIC_FILES = (
     "Streamlining-data-operations-integrating-Database-Projects-with-Data-Factory-for-enhanced-efficiency"
 )
 FILES = "One a line, below the address of the connection f1_data: qualifying.csv, drivers.csv, races.csv and so on."
+OPTIONS = {
+    "qualifying": {"key_columns": ["qualifyId"]},  # Many teams' copies of this table have no primary key.
+    "races": {"pad_short_rows": True},  # The publisher leaves out the cells of sessions not scheduled yet.
+}
 
 with DAG(
     "qualifying_ingest",
@@ -28,10 +32,7 @@ with DAG(
     @task
     def files(params):
         tables = {file: PurePosixPath(file).name.partition(".")[0] for file in params["files"]}
-        # The publisher of races.csv leaves out the cells of sessions that are not scheduled yet.
-        return [
-            {"endpoint": file, "table": table, "pad_short_rows": table == "races"} for file, table in tables.items()
-        ]
+        return [{"endpoint": file, "table": table, **OPTIONS.get(table, {})} for file, table in tables.items()]
 
     HttpCsvToMssqlUpsertOperator.partial(
         task_id="load",

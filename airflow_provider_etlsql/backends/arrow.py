@@ -64,6 +64,8 @@ def staged_type(sql_type: SqlType) -> SqlType:
         return SqlType("nvarchar", sql_type.length if sql_type.length <= 4000 else MAX)
     if sql_type.family == "binary":
         return SqlType("varbinary", sql_type.length)
+    if sql_type.name in ("decimal", "numeric"):  # TDS allows shorter forms, but not every server reads them rightly.
+        return SqlType.of("decimal", 38, sql_type.scale)
     return sql_type
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -114,6 +115,20 @@ class Backend(ABC):
     def lock(self, resource: str) -> None:
         if not self.try_lock(resource, wait=True):
             raise TransientError(f"Another task still holds the lock on {resource}. Raise lock_timeout to wait longer.")
+
+    def unheld(self, resources: Iterable[str]) -> Iterator[str]:
+        """Yield resources that nobody else holds, each under its lock, for housekeeping.
+
+        It gives up at the second that is held, so many tasks at once do not each ask after all the others. The order is
+        random, so what one misses, a later one finds.
+        """
+        candidates, held = list(resources), 0
+        for resource in random.sample(candidates, len(candidates)):
+            if self.try_lock(resource):
+                yield resource
+                self.unlock(resource)
+            elif (held := held + 1) == 2:
+                return
 
     @abstractmethod
     def unlock(self, resource: str) -> None: ...

@@ -132,7 +132,11 @@ def build_parser() -> argparse.ArgumentParser:
     deploy.add_argument("--approved-plan", metavar="FINGERPRINT", help="deploy only the plan with this fingerprint")
     for sub in (plan, deploy):
         sub.add_argument("project", type=Path, metavar="DIR", help="a folder or a .sqlproj file")
-        sub.add_argument("--scratch-conn", help="another database to build scratch tables in")
+        sub.add_argument(
+            "--scratch-conn",
+            default=os.environ.get("ETLSQL_SCRATCH_CONN"),
+            help="another database to build scratch tables in; by default ETLSQL_SCRATCH_CONN",
+        )
         _add_options(sub, DeployOptions, "how the project is compared")
 
     extract = command("extract", commands.extract, "write the database as a project", reports=False)

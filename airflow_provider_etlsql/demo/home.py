@@ -40,6 +40,10 @@ class Home:
         return self.airflow / "passwords.json"
 
     @property
+    def password(self) -> str:
+        return str(json.loads(self.passwords.read_text())["admin"])
+
+    @property
     def embedded(self) -> EmbeddedFile:
         return EmbeddedFile(self.path / "demo.duckdb")
 
@@ -80,13 +84,13 @@ class Home:
             **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
             "AIRFLOW_HOME": str(self.airflow),
-            "AIRFLOW_CONN_MSSQL_DEFAULT": json.dumps(_as_connection(database)),
+            "AIRFLOW_CONN_MSSQL_DEFAULT": json.dumps(as_connection(database)),
             "AIRFLOW_CONN_F1_DATA": json.dumps({"conn_type": "http", "host": files_url}),
             "no_proxy": ",".join(filter(None, ("127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")))),
         }
 
 
-def _as_connection(database: Database) -> dict[str, Any]:
+def as_connection(database: Database) -> dict[str, Any]:
     if isinstance(database, EmbeddedFile):
         return {"conn_type": "duckdb", "host": str(database.path.resolve())}
     assert isinstance(database, Server)

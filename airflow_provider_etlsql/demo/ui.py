@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import socket
@@ -11,11 +10,14 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import requests
 
 from airflow_provider_etlsql.demo.home import Home
 from airflow_provider_etlsql.errors import EtlSqlError
+
+Parts = Mapping[str, subprocess.Popen[bytes]]
 
 # The scheduler's log server would listen on every interface. The UI reads the same logs from disk.
 _PARTS = {"api-server": [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
@@ -31,30 +33,35 @@ def require_free(port: int) -> None:
 
 def serve(home: Home, environment: Mapping[str, str], port: int) -> None:
     """Run until interrupted."""
-    address, password = f"http://127.0.0.1:{port}", json.loads(home.passwords.read_text())["admin"]
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        stack.callback(print, "Stopped.")
-        parts = {name: stack.enter_context(_started(home, environment, name)) for name in _PARTS}
-        deadline = time.monotonic() + _START_SECONDS
-        while not _is_ready(address):
-            _require_running(home, parts)
-            if time.monotonic() > deadline:
-                raise EtlSqlError(f"Airflow did not start within {_START_SECONDS} s. Its logs are in {home.path}.")
-            time.sleep(0.5)
-        print(f"\nAirflow is ready at {address}\n  user:     admin\n  password: {password}")
-        print(
-            f"\nFrom another terminal:\n  AIRFLOW_HOME={home.airflow} {os.path.dirname(sys.executable)}/airflow dags trigger balance_update"
-        )
+    with suppress(KeyboardInterrupt), running(home, environment, port) as parts:
+        airflow = Path(sys.executable).with_name("airflow")
+        print(f"\nAirflow is ready at http://127.0.0.1:{port}\n  user:     admin\n  password: {home.password}")
+        print(f"\nFrom another terminal:\n  AIRFLOW_HOME={home.airflow} {airflow} dags trigger balance_update")
         print("\nCtrl-C stops it.", flush=True)
         while True:
             _require_running(home, parts)
             time.sleep(1)
+    print("Stopped.")
 
 
 @contextmanager
-def _started(home: Home, environment: Mapping[str, str], name: str) -> Iterator[subprocess.Popen[bytes]]:
-    with (home.path / f"{name}.log").open("w") as log:
-        command = [sys.executable, "-m", "airflow", name, *_PARTS[name]]
+def running(home: Home, environment: Mapping[str, str], port: int) -> Iterator[Parts]:
+    with ExitStack() as stack:
+        parts = {name: stack.enter_context(started([name, *flags], environment, home.path / f"{name}.log")) for name, flags in _PARTS.items()}
+        deadline = time.monotonic() + _START_SECONDS
+        while not _is_ready(f"http://127.0.0.1:{port}"):
+            _require_running(home, parts)
+            if time.monotonic() > deadline:
+                raise EtlSqlError(f"Airflow did not start within {_START_SECONDS} s. Its logs are in {home.path}.")
+            time.sleep(0.5)
+        yield parts
+
+
+@contextmanager
+def started(arguments: list[str], environment: Mapping[str, str], log_path: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Run one of Airflow's commands, and afterwards end it with all that it started."""
+    with log_path.open("w") as log:
+        command = [sys.executable, "-m", "airflow", *arguments]
         process = subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
         )
@@ -70,7 +77,7 @@ def _started(home: Home, environment: Mapping[str, str], name: str) -> Iterator[
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def _require_running(home: Home, parts: Mapping[str, subprocess.Popen[bytes]]) -> None:
+def _require_running(home: Home, parts: Parts) -> None:
     for name, process in parts.items():
         if process.poll() is not None:
             raise EtlSqlError(f"Airflow's {name} has stopped. Its log is {home.path / name}.log.")

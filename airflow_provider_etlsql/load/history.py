@@ -39,7 +39,6 @@ def record(
 
 
 def purge(backend: Backend) -> None:
-    if backend.try_lock("purge"):
+    for _ in backend.unheld(["purge"]):
         for table in ("loads", "rejects"):
             backend.execute(f"DELETE FROM {own(backend, table)} WHERE expires_at < SYSUTCDATETIME()")
-        backend.unlock("purge")

@@ -198,7 +198,7 @@ class _Work:
 
     def _finish(self, backend: Backend, book: Ledger, row_count: int) -> None:
         """The last batch to end drops the work tables. It can tell by getting every batch's lock."""
-        backend.lock(book.lock_name)
+        backend.lock(book.key)
         entry = book.entry()
         idle = all(backend.try_lock(self._lock_name(index)) for index in range(self._batch["batches"]))
         if idle and entry and entry.state == "ready" and book.count_done(1, row_count) == row_count:

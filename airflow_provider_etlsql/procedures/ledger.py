@@ -35,10 +35,6 @@ class Ledger:
         self._runs, self.failures = own(backend, "call_runs"), own(backend, "call_failures")
         self.snapshot, self.done = (Name(backend.work_schema, f"{kind}_{key}") for kind in ("rows", "done"))
 
-    @property
-    def lock_name(self) -> str:
-        return f"the calls {self.key}"
-
     def entry(self) -> Entry | None:
         query = f"SELECT state, row_count, procedure_name, parameters FROM {self._runs} WHERE {_RUN}"
         for state, count, procedure, described in self._backend.rows(query, [self.key]):
@@ -120,11 +116,11 @@ class Ledger:
 def sweep(backend: Backend, but: str) -> None:
     """Remove the snapshots of killed lookups, and expire runs that nobody has touched for the retention period."""
     stale = f"state = 'ready' AND touched_at < DATEADD(day, -{RETENTION_DAYS}, SYSUTCDATETIME())"
-    for key, state in backend.rows(
-        f"SELECT run_key, state FROM {own(backend, 'call_runs')} WHERE state = 'reading' OR {stale}"
-    ):
-        ledger = Ledger(backend, key)
-        if key != but and backend.try_lock(ledger.lock_name):
-            log.info("Removing the work tables of the unfinished run %s.", key)
-            ledger.abandon() if state == "reading" else ledger.close("expired")
-            backend.unlock(ledger.lock_name)
+    query = f"SELECT run_key, state FROM {own(backend, 'call_runs')} WHERE state = 'reading' OR {stale}"
+    states = {key: state for key, state in backend.rows(query) if key != but}
+    for key in backend.unheld(states):
+        log.info("Removing the work tables of the unfinished run %s.", key)
+        if states[key] == "reading":
+            Ledger(backend, key).abandon()
+        else:
+            Ledger(backend, key).close("expired")

@@ -47,7 +47,7 @@ def prepare(
             book = ledger.Ledger(backend, layout.key_of(run.key, signature.name.key))
             layout.ensure(backend)
             ledger.sweep(backend, but=book.key)
-            backend.lock(book.lock_name)
+            backend.lock(book.key)
             entry = book.entry()
             if entry and entry.state != "reading":
                 log.info(

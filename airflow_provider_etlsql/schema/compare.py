@@ -15,6 +15,7 @@ from airflow_provider_etlsql.schema.objects import (
     is_schema_bound,
     key_of,
     matches,
+    mentioned_in,
     mentions,
     module_sql,
     name_of,
@@ -25,6 +26,7 @@ from airflow_provider_etlsql.schema.renames import Renamed
 from airflow_provider_etlsql.schema.steps import Phase, Plan, Step
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import (
+    Check,
     Definition,
     ForeignKey,
     Hidden,
@@ -240,7 +242,8 @@ class _Comparison:
                     Step(Phase.TYPES, f"{'replace' if key in self._live else 'create'} {describe(table)}", sql), key
                 )
             elif key not in self._live:
-                later = table.all(ForeignKey)
+                # A check may call a function that reads this very table.
+                later = [*table.all(ForeignKey), *(c for c in table.all(Check) if mentioned_in(c.expression, ""))]
                 now = replace(table, parts=tuple(part for part in table.parts if part not in later))
                 self._add(Step(Phase.OBJECTS, f"create {describe(table)}", tuple(render.create(now))), key, table.name)
                 self._add_parts(table.name, list(later))

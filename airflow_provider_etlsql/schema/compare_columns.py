@@ -71,7 +71,6 @@ def alter(table: Name, declared: Column, wanted: Column, live: Column) -> Iterat
 
 
 def only_lengthens(wanted: Column, live: Column) -> bool:
-    """SQL Server allows this under an index or a constraint other than a key."""
     same_kind = wanted.type.name == live.type.name and wanted.type.name.endswith(("varchar", "varbinary"))
     return differences(wanted, live) == ["type"] and same_kind and wanted.type.length > live.type.length > 0
 

@@ -128,7 +128,9 @@ def _compare_stored_columns(
         if old is None or name in changes.removed:
             new.append(declared)
         elif not old.computed and name not in spared and differences(stored, old):
-            changes.blockers += filter(None, [compare_columns.refusal(live.name, stored, old)])
+            if refusal := compare_columns.refusal(live.name, stored, old):
+                changes.blockers.append(refusal)
+                continue
             changes.column_steps += compare_columns.alter(live.name, declared, stored, old)
             changes.altered.add(name)
             lengthened |= {name} if compare_columns.only_lengthens(stored, old) else set()
@@ -184,10 +186,10 @@ def _gives_way(old: Part, declared: Part, stored: Part, table: Table) -> bool:
 
 
 def _is_in_the_way(part: Part, altered: set[str], lengthened: set[str], retyped: set[str]) -> bool:
-    """SQL Server's rules for what must be dropped before ALTER COLUMN."""
+    """Whether a part must be dropped before ALTER COLUMN. Only checks and plain indexes let a text grow under them."""
     if isinstance(part, Default):
         return part.column.lower() in retyped
     tolerant = isinstance(part, Check) or (
-        isinstance(part, Index) and part.kind != "PRIMARY KEY" and not part.expression
+        isinstance(part, Index) and not part.unique and not part.expression
     )
     return any(uses_column(part, name) for name in (altered - lengthened if tolerant else altered))

@@ -15,7 +15,7 @@ from airflow_provider_etlsql.schema.equivalence import Wanted, differences
 from airflow_provider_etlsql.schema.objects import Key, key_of, mentions, module_sql, object_key
 from airflow_provider_etlsql.schema.project import Project
 from airflow_provider_etlsql.tsql import render
-from airflow_provider_etlsql.tsql.model import Default, Definition, ForeignKey, Index, Module, Owned, Part, Table
+from airflow_provider_etlsql.tsql.model import Check, Default, Definition, ForeignKey, Index, Module, Owned, Part, Table
 from airflow_provider_etlsql.tsql.names import Name
 
 _REWRITTEN = ("expression", "computed")
@@ -87,8 +87,14 @@ def _needs(project: Project, definition: Definition, seen: frozenset[Key] = froz
 
 
 def _create(backend: Backend, definition: Definition, project: Project, key: Key) -> None:
+    if isinstance(definition, Table) and definition.kind == "table":  # as a deploy would: the checks afterwards
+        checks = definition.all(Check)
+        bare = replace(definition, parts=tuple(part for part in definition.parts if part not in checks))
+        batches = render.create(bare) + [sql for check in checks for sql in render.add_part(bare.name, check)]
+    else:
+        batches = [module_sql(definition, "CREATE")] if isinstance(definition, Module) else render.create(definition)
     try:
-        for sql in [module_sql(definition, "CREATE")] if isinstance(definition, Module) else render.create(definition):
+        for sql in batches:
             backend.execute(sql)
     except EtlSqlError as error:
         raise type(error)(f"{project.places[key]}: {error}") from None

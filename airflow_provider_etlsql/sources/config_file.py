@@ -28,7 +28,7 @@ class _AnyColumns:
     default_names: list[str] = []  # noqa: RUF012
 
     def recognises(self, name: str) -> bool:
-        return bool(name)
+        return not name.startswith("column ")
 
     def column(self, name: str) -> None:
         return None

@@ -59,7 +59,7 @@ class FileSource:
 
     def _read(self, sheet: Sheet, file_name: str, target: Target) -> Iterator[Batch]:
         names = sheet.header.names
-        named = [n for n, name in enumerate(names) if name or target.recognises("")]
+        named = [n for n, name in enumerate(names) if name]
         spelling = Spelling(sheet, [target.column(name) for name in names], self.options)
 
         def batch(block: Block) -> Batch:
@@ -79,7 +79,7 @@ class FileSource:
 
 def _strays(block: Block, names: list[str], named: list[int]) -> Iterator[Fault]:
     for n in sorted(set(range(len(names))) - set(named)):
-        reason = f"has a value in column {n + 1}, which has no name. To drop such columns, add '' to ignore_columns"
+        reason = f"has a value in column {n + 1}, which has no name. Map or ignore it as 'column {n + 1}'"
         filled = pc.not_equal(pc.utf8_trim_whitespace(block.cells[n]), "")
         yield from (Fault(index, None, block.cells[n][index].as_py(), reason) for index in marked(filled))
 

@@ -67,10 +67,10 @@ def find(records: Sequence[Record], target: Target, options: FileOptions, origin
             )
     if above:
         log.info("The header is on %s. The rows above it are titles, and are not loaded.", origin.place(best.first))
-    return Header(
-        _fitted([cell.strip() for cell in best.cells], [r for r in records if r.first > best.last and r.filled]),
-        best.last,
-    )
+    names = _fitted([cell.strip() for cell in best.cells], [r for r in records if r.first > best.last and r.filled])
+    # A column without a name can be mapped or ignored by its number.
+    numbered = (f"column {n}" if target.recognises(f"column {n}") else "" for n in range(1, len(names) + 1))
+    return Header([name or number for name, number in zip(names, numbered, strict=True)], best.last)
 
 
 def _best(records: Sequence[Record], target: Target, options: FileOptions) -> Record | None:

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from airflow_provider_etlsql.backends.arrow import TIMESTAMP_TEXT, labelled, travels_as_text, type_of
+from airflow_provider_etlsql.backends.arrow import TIMESTAMP_TEXT, labelled, travels_as_text
 from airflow_provider_etlsql.backends.sqlserver.driver import interruptible
 from airflow_provider_etlsql.errors import DatabaseError
-from airflow_provider_etlsql.tsql.tokens import tokenize
+from airflow_provider_etlsql.tsql.tokens import Reader, tokenize
 from airflow_provider_etlsql.tsql.types import SqlType
 
 if TYPE_CHECKING:
@@ -104,24 +104,32 @@ def _spool(backend: SqlServerBackend, sql: str, parameters: Sequence[Any], colum
     table = f"#etlsql_{uuid.uuid4().hex}"
     definitions = ", ".join(f"c{n} {sql_type} NULL" for n, (_, sql_type) in enumerate(columns))
     backend.execute(f"CREATE TABLE {table} (row_no bigint IDENTITY(1, 1) PRIMARY KEY, {definitions})")
-    marks = [token for token in tokenize(sql) if token.key == "?"]
-    for n, mark in reversed(list(enumerate(marks))):
-        sql = f"{sql[: mark.start]}@etlsql{n}{sql[mark.end :]}"
-    declarations = ", ".join(f"@etlsql{n} {type_of(value)}" for n, value in enumerate(parameters))
-    arguments = [sql, declarations, *parameters] if parameters else [sql]
-    names = ", ".join(f"c{n}" for n in range(len(columns)))
+    names, start = ", ".join(f"c{n}" for n in range(len(columns))), _start_of_result(sql)
     try:
-        backend.execute(
-            f"INSERT INTO {table} ({names}) EXEC sp_executesql {', '.join('?' * len(arguments))}", arguments
-        )
+        if backend.rows(f"{sql[:start]} INSERT INTO {table} ({names}) {sql[start:]}\n", parameters, limit=1):
+            raise DatabaseError("The batch has more than one statement that returns rows.")
     except DatabaseError as error:
         raise DatabaseError(
-            f"{error} (A result with datetime2(7) or datetimeoffset is read through INSERT ... EXEC, which allows one "
-            "result set and no nested INSERT ... EXEC. Casting those columns to text or datetime2(6) avoids it.)"
+            f"{error} (A result with datetime2(7) or datetimeoffset is read through a temporary table, which takes "
+            "one SELECT or one EXEC with one result set. Casting those columns to text or datetime2(6) avoids that.)"
         ) from None
     return f"SELECT {_select_list(columns)} FROM {table} ORDER BY row_no"
 
 
+def _start_of_result(sql: str) -> int:
+    """Find the first SELECT or EXEC that stands outside brackets and neither assigns nor feeds an INSERT."""
+    reader, inserting = Reader(sql), False
+    while not reader.done:
+        word = reader.peek().key
+        assigns = word == "SELECT" and reader.peek(1).kind == "variable" and reader.peek(2).key == "="
+        if word in ("SELECT", "EXEC", "EXECUTE") and not (assigns or inserting):
+            break
+        inserting = word == "INSERT" or (inserting and word not in ("SELECT", "EXEC", "EXECUTE", "VALUES"))
+        reader.skip()
+    return reader.peek().start
+
+
 def _close(cursor: Any) -> None:
     with suppress(Exception):
+        cursor.cancel()  # Another thread may still be waiting for rows.
         cursor.close()

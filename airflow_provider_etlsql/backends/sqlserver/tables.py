@@ -32,8 +32,11 @@ _FOREIGN_KEY_COLUMNS = """SELECT constraint_object_id, parent_column_id,
 FROM sys.foreign_key_columns WHERE parent_object_id {which} ORDER BY constraint_column_id"""
 _DEFAULTS = """SELECT parent_object_id, parent_column_id, name, definition
 FROM sys.default_constraints WHERE parent_object_id {which}"""
-_IDENTITIES = """SELECT object_id, column_id, CAST(seed_value AS bigint), CAST(increment_value AS bigint)
-FROM sys.identity_columns WHERE object_id {which}"""
+_IDENTITIES = """SELECT object_id, column_id, COALESCE(CAST(IDENT_SEED(path) AS bigint), CAST(seed_value AS bigint)),
+    COALESCE(CAST(IDENT_INCR(path) AS bigint), CAST(increment_value AS bigint))
+FROM (SELECT object_id, column_id, seed_value, increment_value,
+          QUOTENAME(OBJECT_SCHEMA_NAME(object_id)) + '.' + QUOTENAME(OBJECT_NAME(object_id)) AS path
+      FROM sys.identity_columns WHERE object_id {which}) AS i"""
 _COMPUTED = "SELECT object_id, column_id, definition, is_persisted FROM sys.computed_columns WHERE object_id {which}"
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks. `make benchmark` runs them on the server that ETLSQL_TEST_MSSQL names."""

@@ -1,0 +1,20 @@
+"""Run the named benchmarks, or all of them. Each measurement is printed as a line of JSON."""
+
+import sys
+
+from benchmarks import calls, flows, loads, plans, scheduled
+from tests.support import SERVER
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        *(loads.headline, loads.small, loads.varied, loads.reloads, loads.regional, loads.large, loads.embedded),
+        *(calls.calls, flows.flows, flows.large_flow, plans.plans, scheduled.scheduled),
+    )
+}
+
+if __name__ == "__main__":
+    if SERVER is None or not set(sys.argv[1:]) <= set(BENCHMARKS):
+        sys.exit(f"Set ETLSQL_TEST_MSSQL, and name any of: {', '.join(BENCHMARKS)}.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()

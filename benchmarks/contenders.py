@@ -1,0 +1,116 @@
+"""Ways to get a CSV file from an address into a table. Each is timed from its `yield`."""
+
+import csv
+import io
+import os
+from pathlib import Path
+from unittest.mock import MagicMock
+from urllib.request import urlopen
+
+from tests.support import run_cli
+
+NULLS = ["\\N", ""]
+
+
+def run_operator(name, **arguments):
+    import airflow_provider_etlsql
+    from airflow_provider_etlsql.backends.sqlserver import backend  # noqa: F401
+    from airflow_provider_etlsql.load import loader  # noqa: F401
+
+    for module in ("pandas", "mssql_python", "airflow.providers.http.hooks.http"):  # as every contender has its libraries
+        __import__(module)
+    task = getattr(airflow_provider_etlsql, name)(task_id="benchmark", **arguments)
+    yield
+    task.execute(MagicMock(**{"__getitem__.return_value.run_id": "benchmark"}))
+
+
+def operator(database, shape, url, table):
+    os.environ["AIRFLOW_CONN_HTTP_DEFAULT"] = url.rpartition("/")[0]
+    yield from run_operator("HttpCsvToMssqlUpsertOperator", endpoint=url.rpartition("/")[2], table=table, key_columns=shape.keys)
+
+
+def command(database, shape, url, table):
+    """Python's start and its imports are timed too."""
+    yield
+    done = run_cli(database, "load", url, "--table", table, *(f"--key={key}" for key in shape.keys))
+    assert done.returncode == 0, done.stderr
+
+
+def floor(database, shape, url, table):
+    """Arrow, the driver's bulk copy and the upsert, with no check of any kind."""
+    import mssql_python
+    import pyarrow.csv
+
+    yield
+    options = pyarrow.csv.ConvertOptions(column_types=shape.arrow_types, null_values=NULLS, strings_can_be_null=True)
+    rows = pyarrow.csv.read_csv(urlopen(url), convert_options=options)
+    cursor = mssql_python.connect(database.connection_string(), autocommit=True).cursor()
+    cursor.execute("SET NOCOUNT ON; " + shape.create("stage", staging=True))
+    cursor.bulkcopy_arrow("stage", rows, timeout=0, table_lock=True, keep_nulls=True)
+    cursor.execute(shape.upsert("stage", table))
+    while cursor.nextset():
+        pass
+
+
+def pymssql_connection(database):
+    import pymssql
+
+    return pymssql.connect(database.host, database.login, database.password, database.database, port=str(database.port or 1433), autocommit=True)
+
+
+def copy_frame(connection, frame, shape, table):
+    connection.cursor().execute(shape.create("stage", staging=True))
+    connection.bulk_copy("stage", frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None), batch_size=100_000, tablock=True)
+    connection.cursor().execute(shape.upsert("stage", table))
+
+
+def pandas_bulk_copy(database, shape, url, table):
+    import pandas as pd
+    import pymssql  # noqa: F401
+
+    yield
+    types = {name: "Int64" if kind == "int" else "string" for name, kind in shape.columns.items()}
+    frame = pd.read_csv(url, dtype=types, na_values=NULLS, keep_default_na=False)
+    for name in (name for name, kind in shape.columns.items() if kind.startswith("datetime")):
+        frame[name] = frame[name].str.replace("T", " ")
+    copy_frame(pymssql_connection(database), frame, shape, table)
+
+
+def stock_connection(database):
+    """Airflow's mssql hook rejects our extras."""
+    from dataclasses import replace
+
+    from tests.support import uri
+
+    os.environ["AIRFLOW_CONN_STOCK"] = uri(replace(database, extra={}))
+    return "stock"
+
+
+def insert_rows(database, shape, url, table):
+    from airflow.providers.microsoft.mssql.hooks.mssql import MsSqlHook
+
+    hook = MsSqlHook(stock_connection(database))
+    yield
+    header, *rows = csv.reader(io.TextIOWrapper(urlopen(url), encoding="utf-8"))
+    hook.insert_rows(table, ([None if cell in NULLS else cell for cell in row] for row in rows), header)
+
+
+def dlt_merge(database, shape, url, table):
+    """dlt makes a table of its own, which a view then presents for the comparison."""
+    import mssql_python_odbc
+
+    home = Path(os.environ["AIRFLOW_HOME"])
+    family = f"libs/linux/debian_ubuntu/{'arm64' if os.uname().machine == 'aarch64' else 'x86_64'}/lib/libmsodbcsql*"
+    driver = next(Path(mssql_python_odbc.__path__[0]).glob(family))
+    (home / "odbcinst.ini").write_text(f"[ODBC Driver 18 for SQL Server]\nDriver={driver}\n")
+    os.environ.update(ODBCSYSINI=str(home), RUNTIME__DLTHUB_TELEMETRY="false", DLT_DATA_DIR=str(home))
+    import dlt
+    import pandas as pd
+
+    credentials = {"host": database.host, "port": database.port or 1433, "database": database.database, "username": database.login}
+    credentials |= {"password": database.password, "query": {"TrustServerCertificate": "yes"}}
+    pipeline = dlt.pipeline("benchmark", destination=dlt.destinations.mssql(credentials), dataset_name="dlt")
+    yield
+    frame = pd.read_csv(url, dtype_backend="pyarrow", na_values=NULLS, keep_default_na=False)
+    pipeline.run(frame.rename(columns=str.lower), table_name="loaded", write_disposition="merge", primary_key=list(shape.keys))
+    pymssql_connection(database).cursor().execute(f"DROP TABLE {table}; EXEC ('CREATE VIEW {table} AS SELECT {', '.join(shape.columns)} FROM dlt.loaded')")

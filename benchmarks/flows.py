@@ -1,0 +1,84 @@
+"""The full-name data flow and a lookup, beside Airflow's and pandas' own ways."""
+
+import runpy
+import warnings
+
+from benchmarks.contenders import copy_frame, pymssql_connection, run_operator, stock_connection
+from benchmarks.harness import contents, execute, measure, report, workspace
+from benchmarks.shapes import Shape
+from tests.database import Db
+from tests.support import ROOT
+
+NAMES = Shape({"CustomerID": "int", "FullName": "nvarchar(350)"}, keys=("CustomerID",))
+PARTS = ("Title", "FirstName", "MiddleName", "LastName", "Suffix")
+QUERY = f"SELECT CustomerID, {', '.join(PARTS)} FROM customers WHERE CustomerID < {{}}"
+
+
+def make_customers(database, folder, rows):
+    shape = Shape({"CustomerID": "int"} | dict.fromkeys(PARTS, "nvarchar(10)") | {"LastName": "nvarchar(50)"}, ("CustomerID",), shuffled=False)
+    execute(database, shape.create("customers"))
+    Db(database, folder).load(shape.write(folder / "customers.csv", rows), "customers")
+
+
+def _transform():
+    return runpy.run_path(str(ROOT / "dags" / "customer_fullname_etl.py"))["full_names"]
+
+
+def operator(_, rows, table):
+    yield from run_operator("SqlToMssqlUpsertOperator", sql=QUERY.format(rows), transform=_transform(), table=table)
+
+
+def pandas_bulk_copy(database, rows, table):
+    import pandas as pd
+
+    transform = _transform()
+    warnings.simplefilter("ignore")  # pandas asks for SQLAlchemy, which would only be slower.
+    yield
+    connection = pymssql_connection(database)
+    copy_frame(connection, transform(pd.read_sql(QUERY.format(rows), connection)), NAMES, table)
+
+
+def generic_transfer(database, rows, table):
+    """It has no transform, so the server joins the names."""
+    from airflow.providers.common.sql.operators.generic_transfer import GenericTransfer
+
+    conn_id = stock_connection(database)
+    sql = f"SELECT CustomerID, CONCAT_WS(N' ', {', '.join(PARTS)}) FROM customers WHERE CustomerID < {rows}"
+    task = GenericTransfer(task_id="a", sql=sql, destination_table=table, source_conn_id=conn_id, destination_conn_id=conn_id)
+    yield
+    task.execute({})
+
+
+def lookup(_, rows):
+    yield from run_operator("LookupOperator", sql=QUERY.format(rows))
+
+
+def get_records(database, rows):
+    from airflow.providers.microsoft.mssql.hooks.mssql import MsSqlHook
+
+    hook = MsSqlHook(stock_connection(database))
+    yield
+    assert len(hook.get_records(QUERY.format(rows))) == rows
+
+
+def _flows(rows, contenders, embedded=False):
+    with workspace(embedded) as (database, folder):
+        make_customers(database, folder, rows)
+        where = ", embedded" * embedded
+        for contender, count in contenders.items():
+            execute(database, NAMES.create(table := f"t_{contender.__name__}"))
+            report(f"data flow{where}", contender.__name__, count, *measure(contender, database, count, table))
+            if contender is not operator:
+                assert contents(database, table) == contents(database, "t_operator", f"CustomerID < {count}")
+        assert Db(database, folder).value("SELECT COUNT(*) FROM t_operator") == rows
+        for contender in (lookup, get_records)[: 2 - embedded] if rows <= 10**6 else ():
+            report(f"lookup{where}", contender.__name__, 20_000, *measure(contender, database, 20_000))
+
+
+def flows():
+    _flows(10**6, {operator: 10**6, pandas_bulk_copy: 10**6, generic_transfer: 20_000})
+    _flows(10**6, {operator: 10**6}, embedded=True)
+
+
+def large_flow():
+    _flows(10**7, {operator: 10**7})

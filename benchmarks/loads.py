@@ -1,0 +1,87 @@
+"""File loads of many shapes, beside the floor and the peers."""
+
+import os
+import shutil
+from pathlib import Path
+
+from airflow_provider_etlsql.demo.home import serving
+from benchmarks import shapes
+from benchmarks.contenders import command, dlt_merge, floor, insert_rows, operator, pandas_bulk_copy
+from benchmarks.harness import contents, execute, measure, report, workspace
+
+MAIN = (operator, floor, pandas_bulk_copy)
+
+
+def race(case, shape, rows, contenders=MAIN, *, changed=None, embedded=False, write=None):
+    """Each contender gets a new table: empty, or already holding the rows, of which the share `changed` differs."""
+    with workspace(embedded) as (database, folder), serving(folder) as url:
+        (write or shape.write)(folder / "new.csv", rows)
+        if changed is not None:
+            shape.write(folder / "old.csv", rows, changed)
+        results = set()
+        for contender in contenders:
+            table = f"t_{contender.__name__}"
+            execute(database, shape.create(table))
+            if changed is not None or contender is operator:  # A first load also makes the work schema.
+                (folder / "none.csv").write_text(",".join(shape.columns))
+                measure(operator, database, shape, f"{url}/{'none' if changed is None else 'old'}.csv", table)
+            report(case, contender.__name__, rows, *measure(contender, database, shape, f"{url}/new.csv", table))
+            results.add(contents(database, table))
+        assert [count for count, _ in results] == [rows], f"The tables differ: {results}"
+
+
+def headline():
+    race("qualifying", shapes.QUALIFYING, 1_000_000, (*MAIN, command))
+    race("qualifying", shapes.QUALIFYING, 100_000, (operator, dlt_merge))
+    race("qualifying", shapes.QUALIFYING, 20_000, (operator, insert_rows))
+
+
+def small():
+    race("qualifying", shapes.QUALIFYING, 100, (*MAIN, command, insert_rows))
+    if (real := Path(os.environ.get("ETLSQL_TEST_DATA", ""), "f1-2024", "qualifying.csv")).is_file():
+        race("the real file", shapes.REAL_FILE, 10_015, (*MAIN, command, insert_rows), write=lambda path, _: shutil.copy(real, path))
+
+
+def varied():
+    race("shuffled keys", shapes.SHUFFLED, 1_000_000)
+    race("no index", shapes.HEAP, 1_000_000)
+    race("200 columns", shapes.WIDE, 50_000)
+    race("long Unicode text", shapes.LONG_TEXT, 100_000)
+    race("decimals, dates, GUIDs", shapes.TYPED, 1_000_000)
+    race("text and composite key", shapes.TEXT_KEY, 500_000)
+
+
+def reloads():
+    for case, changed in (("none changed", 0), ("1% changed", 0.01), ("all changed", 1)):
+        race(case, shapes.SHUFFLED, 1_000_000, changed=changed)
+
+
+def large():
+    shape, rows = shapes.QUALIFYING, 10_000_000
+    with workspace() as (database, folder), serving(folder) as url:
+        shape.write(folder / "all.csv", rows)
+        shape.write(folder / "few.csv", 1000, changed=0.5, step=9973)
+        execute(database, shape.create("ours"), shape.create("floor"), shape.create("little"))
+        for contender, table in ((operator, "ours"), (floor, "floor")):
+            report("qualifying", contender.__name__, rows, *measure(contender, database, shape, f"{url}/all.csv", table))
+        for case, table in (("into 10,000,000", "ours"), ("into an empty table", "little")):
+            report(case, "operator", 1000, *measure(operator, database, shape, f"{url}/few.csv", table))
+        report("into 10,000,000", "floor", 1000, *measure(floor, database, shape, f"{url}/few.csv", "floor"))
+        assert contents(database, "ours") == contents(database, "floor")
+
+
+def regional():
+    def write(path, rows):
+        text = shapes.REGIONAL.write(path, rows).read_text(encoding="utf-8")
+        path.write_text(text.replace(",", ";").replace(".", ","), encoding="cp1252")
+
+    for embedded in (False, True):
+        where = ", embedded" * embedded
+        race(f"clean twin{where}", shapes.REGIONAL, 1_000_000, [operator], embedded=embedded)
+        race(f"semicolons, decimal commas, Windows-1252{where}", shapes.REGIONAL, 1_000_000, [operator], embedded=embedded, write=write)
+
+
+def embedded():
+    for rows in (100, 1_000_000, 10_000_000):
+        race("qualifying, embedded", shapes.QUALIFYING, rows, (operator, command)[: 1 + (rows < 10**7)], embedded=True)
+    race("1% changed, embedded", shapes.SHUFFLED, 1_000_000, [operator], changed=0.01, embedded=True)

@@ -1,0 +1,116 @@
+import csv
+import datetime as dt
+from decimal import Decimal
+
+import pytest
+
+from airflow_provider_etlsql.demo.data import F1_FILES
+from tests.support import ROOT
+
+
+@pytest.fixture
+def deployed(db):
+    db.deploy(ROOT / "sql")
+    return db
+
+
+def serve(web, folder):
+    web.routes = {f"/{path.name}": [path.read_bytes()] for path in folder.glob("*.csv")}
+
+
+def asset_events(run):
+    from airflow.models.asset import AssetEvent
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        events = session.query(AssetEvent).filter_by(source_run_id=run.run_id, source_dag_id=run.dag_id)
+        return {event.asset.uri: event.extra for event in events}
+
+
+def test_schema_deploy_ends_after_the_checks_without_production(db, run_file):
+    outcome = run_file("schema_deploy.py")
+    assert (outcome.value("deploy_test")["steps"], outcome.states("check_no_drift")) == (14, ["success"])
+    assert outcome.states("deploy_production") == ["skipped"]
+
+
+def test_qualifying_ingest_loads_the_real_file(deployed, web, run_file, public_data):
+    serve(web, public_data / "f1-2024")
+    first, second = run_file("qualifying_ingest.py"), run_file("qualifying_ingest.py")
+    assert (first.value("load")["inserted"], second.value("load")["unchanged"]) == (10_015, 10_015)
+    assert first.labels("load") == ["qualifying"]
+    assert asset_events(first.run) == {f"{deployed.database.address}/dbo/qualifying": first.value("load")}
+    assert deployed.rows("SELECT COUNT(q1), COUNT(q2), COUNT(q3) FROM stg_qualifying") == [(9_863, 5_490, 3_395)]
+    assert deployed.value("SELECT q1 FROM stg_qualifying WHERE qualifyId = 1") == dt.time(0, 1, 26, 572000)
+
+
+def test_a_newer_season_leaves_every_table_equal_to_its_file(deployed, web, run_file, public_data):
+    for season in ("f1-2023", "f1-2025"):
+        serve(web, public_data / season)
+        outcome = run_file("qualifying_ingest.py", {"files": F1_FILES})
+    assert outcome.values("load")[0]["inserted"] == 999
+    for name in F1_FILES:
+        with (public_data / "f1-2025" / name).open(encoding="utf-8", newline="") as file:
+            lines = sorted(list(csv.reader(file))[1:], key=lambda cells: int(cells[0]))
+        stored = deployed.all(name.removesuffix(".csv"))
+        assert len(stored) == len(lines)
+        for row, cells in zip(stored, lines, strict=True):
+            expected = [None if cell in ("", "\\N") else cell for cell in cells + [""] * (len(row) - len(cells))]
+            assert all(
+                value == Decimal(cell) if isinstance(value, Decimal) else (None if value is None else str(value)) == cell
+                for value, cell in zip(row, expected, strict=True)
+            ), (name, row, cells)
+
+
+def test_users_own_table_without_an_index_loads_too(db, web, run_file):
+    db.run("CREATE TABLE qualifying (qualifyId int NULL, q1 nvarchar(10) NULL)")
+    web.routes["/qualifying.csv"] = [b"qualifyId,q1\n1,1:26.572\n"]
+    assert [run_file("qualifying_ingest.py").value("load")["inserted"] for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.embedded
+def test_a_missing_file_fails(deployed, run_file):
+    outcome = run_file("qualifying_ingest.py", {"files": ["drivers.csv"]}, state="failed")
+    assert "/drivers.csv answered HTTP 404" in str(outcome.errors[0])
+
+
+def test_the_views_show_no_time_as_null_and_the_gap_to_pole(deployed):
+    deployed.run("INSERT INTO qualifying (qualifyId, raceId, position, q1, q2) VALUES (1, 1, 1, '1:21.5', '1:20.000'), (2, 1, 2, '1:20.250', ''), (3, 1, 3, '', NULL)")
+    assert deployed.rows("SELECT q2, best_lap, gap_to_pole_ms FROM fact_qualifying ORDER BY qualifyId") == [
+        (dt.time(0, 1, 20), dt.time(0, 1, 20), 0),
+        (None, dt.time(0, 1, 20, 250000), 250),
+        (None, None, None),
+    ]
+
+
+def test_balance_update(deployed, run_file):
+    deployed.load("CustomerCode\n" + "".join(f"A{n}\n" for n in range(2000)), "CustBalance")
+    outcome = run_file("balance_update.py")
+    assert outcome.labels("each_account.call") == ["rows 1 to 500", "rows 501 to 1,000", "rows 1,001 to 1,500", "rows 1,501 to 2,000"]
+    assert deployed.value("SELECT COUNT(ModifiedDateTime) FROM CustBalance WHERE Updated = 1") == 2000
+    assert run_file("balance_update.py").labels("each_account.call") == ["no rows"]
+
+
+def test_the_full_name_jobs(deployed, run_file, public_data):
+    def both():
+        loaded = run_file("customer_fullname_etl.py").value("build_full_names")
+        return loaded["inserted"] + loaded["updated"], run_file("customer_fullname_elt.py").value("apply_full_names")["outputs"]["updated"]
+
+    deployed.load(public_data / "adventureworks" / "Customer.csv", "SalesLT.Customer", null_values=["NULL"])
+    assert (both(), both()) == ((847, 847), (0, 0))
+    names = [name for (name,) in deployed.rows("SELECT FullName FROM SalesLT.Customer ORDER BY CustomerID")]
+    assert names[0] == "Mr. Orlando N. Gee"
+    assert all(name == " ".join(name.split()) for name in names)
+    deployed.run("UPDATE SalesLT.Customer SET LastName = 'GEE' WHERE CustomerID = 1")
+    assert both() == (1, 1)
+    for table in ("Customer", "CustomerFullName"):
+        assert deployed.value(f"SELECT FullName FROM SalesLT.{table} WHERE CustomerID = 1") == "Mr. Orlando N. GEE"
+
+
+def test_schedules_and_descriptions(dags_folder):
+    from airflow.dag_processing.dagbag import DagBag
+
+    dags = DagBag(dag_folder=ROOT / "dags").dags
+    assert len(dags) == 5
+    assert all(dag.description and dag.tags and dag.params for dag in dags.values())
+    assert (dags["qualifying_ingest"].schedule, dags["qualifying_ingest"].catchup) == ("0 6 * * SUN", False)
+    assert dags["customer_fullname_elt"].schedule == dags["customer_fullname_etl"].tasks[0].outlets

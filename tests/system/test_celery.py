@@ -1,0 +1,87 @@
+"""Two Celery workers that share no data folder, one of them killed in mid-run."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from airflow_provider_etlsql.demo import data, sample, ui
+from airflow_provider_etlsql.demo.home import Home, serving
+from tests.live_airflow import free_port, live_airflow
+from tests.support import ROOT, wait_until
+
+pytestmark = [pytest.mark.celery, pytest.mark.server]
+
+COUNTING = """ALTER PROCEDURE dbo.sp_updateCustBalanceWithDates @custAccount nvarchar(6) AS
+UPDATE dbo.CustBalance SET Balance = Balance + 1, Updated = 1 WHERE CustomerCode = @custAccount;
+DECLARE @n int = 0; WHILE @n < 100 SET @n += 1;"""
+
+
+@contextmanager
+def service(*command, **options):
+    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    try:
+        yield
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+@contextmanager
+def postgres():
+    programs, port = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent, free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        as_user = {"user": "postgres", "cwd": folder} if os.geteuid() == 0 else {}  # It refuses to run as root.
+        if as_user:
+            shutil.chown(folder, "postgres")
+        subprocess.run([programs / "initdb", "-D", f"{folder}/data", "-U", "airflow", "-E", "UTF8"], check=True, capture_output=True, **as_user)
+        with service(programs / "postgres", "-D", f"{folder}/data", "-h", "127.0.0.1", "-p", port, "-k", folder, **as_user):
+            wait_until(lambda: subprocess.call([programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]) == 0, "PostgreSQL")
+            yield f"postgresql+psycopg://airflow@127.0.0.1:{port}/postgres"
+
+
+def test_a_killed_worker_changes_nothing(db, tmp_path):
+    home, port, redis_port = Home(tmp_path / "home"), free_port(), free_port()
+    home.create(port)
+    data.write_all(home.files)
+    db.deploy(ROOT / "sql")
+    sample.seed(db.database, home.files)
+    db.run("UPDATE dbo.CustBalance SET Balance = 0", COUNTING)
+    with ExitStack() as stack:
+        stack.enter_context(service("redis-server", "--bind", "127.0.0.1", "--port", redis_port, "--save", ""))
+        environment = home.environment(db.database, stack.enter_context(serving(home.files))) | {
+            "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
+            "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "1",
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": stack.enter_context(postgres()),
+            "AIRFLOW__CELERY__BROKER_URL": f"redis://127.0.0.1:{redis_port}/0",
+            "AIRFLOW__CELERY__RESULT_BACKEND": f"redis://127.0.0.1:{redis_port}/1",
+            "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "30",
+            "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT_DETECTION_INTERVAL": "2",
+        }
+        api = stack.enter_context(live_airflow(home, port, environment))
+        workers = []
+        for name in ("one", "two"):
+            (own := tmp_path / name).mkdir()
+            shutil.copy(home.airflow / "airflow.cfg", own)
+            command = ["celery", "worker", "--concurrency", "2", "--skip-serve-logs", "--celery-hostname", name]
+            workers.append(stack.enter_context(ui.started(command, environment | {"AIRFLOW_HOME": str(own), "TMPDIR": str(own)}, own / "log")))
+            wait_until(lambda: "ready" in (own / "log").read_text(), f"worker {name}", 120, pause=1)  # noqa: B023
+
+        api.finish(api.trigger("qualifying_ingest", files=data.F1_FILES))
+        run = api.trigger("balance_update")
+        wait_until(lambda: [each["state"] for each in api.instances(run)].count("running") == 4, "four batches at once", 180, pause=0.5)
+        wait_until(lambda: db.value("SELECT COUNT(*) FROM dbo.CustBalance WHERE Updated = 1"), "the first rows")
+        for process in [victim := psutil.Process(workers[0].pid), *victim.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        api.finish(run)
+        assert max(each["try_number"] for each in api.instances(run)) > 1
+    assert all(list((tmp_path / name / "logs").glob("dag_id=*")) for name in ("one", "two"))
+    assert db.rows("SELECT Balance, COUNT(*) FROM dbo.CustBalance GROUP BY Balance") == [(1, data.ACCOUNTS)]
+    assert (db.value("SELECT COUNT(*) FROM dbo.qualifying"), db.work_tables()) == (10_000, [])

@@ -1,0 +1,98 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.procedures.test_each import FAILURES, counters, tally
+from tests.support import ROOT, run_cli, uri
+
+TABLE = "CREATE TABLE t (id int PRIMARY KEY, amount decimal(20,10), at datetime2(3))"
+HEAVY = ("pandas", "pyarrow", "duckdb", "mssql_python", "pymssql", "sqlglot", "numpy", "openpyxl")
+
+
+def ok(db, *arguments):
+    done = run_cli(db.database, *arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_deploy_load_query_and_plan(db, web):
+    project = db.project(TABLE)
+    assert run_cli(db.database, "plan", project, "--check").returncode == 2
+    ok(db, "deploy", project)
+    assert "No changes." in ok(db, "plan", project, "--check")
+    web.routes["/f.csv"] = [b"nr;amount;at\n1;0,0000000001;2024-01-02 03:04:05.678\n"]
+    result = json.loads(ok(db, "load", f"{web.url}/f.csv", "--table", "t", "--key", "id", "--map", "nr=id", "--json"))
+    assert [result[name] for name in ("rows_read", "inserted", "updated", "unchanged", "deleted", "rejected")] == [1, 1, 0, 0, 0, 0]
+    assert json.loads(ok(db, "query", "SELECT * FROM t")) == {"id": 1, "amount": "0.0000000001", "at": "2024-01-02T03:04:05.678000"}
+
+
+def test_call_once_and_for_each_and_go_on_after_a_failure(db):
+    counters(db, 100, FAILURES["throws"][0])
+    db.run("INSERT INTO bad VALUES (7)")
+    assert json.loads(ok(db, "call", "p", "--param", "id=0", "--json")) == {"return_code": 0, "outputs": {}}
+    command = ("call", "p", "--for-each", "SELECT id AS nr FROM t ORDER BY id", "--column", "id=nr", "--json")
+    failed = run_cli(db.database, *command)
+    assert (failed.returncode, "row 7 (@id='7'): no credit" in failed.stderr) == (1, True)
+    db.run("DELETE FROM bad")
+    result = json.loads(ok(db, *command, "--run-id", failed.stderr.split()[-1].rstrip(".")))
+    assert (result["called"], result["already_done"], tally(db)) == (1, 99, {1: 100})
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("load", "absent.csv", "--table", "t"), "There is no file absent.csv"),
+        (("query", "SELECT 'open"), "never closed"),
+        (("query", "SELECT 1", "--conn", "Server=x;PWD=hunter2"), "must be an Airflow connection id"),
+        (("query", "SELECT 1", "--conn", ""), "Name a database with --conn"),
+        (("deploy", "absent"), "neither a folder nor a .sqlproj"),
+        (("watermark", "reset", "t"), "There is no watermark"),
+    ],
+)
+def test_a_failure_is_a_message(db, arguments, message):
+    done = run_cli(db.database, *arguments)
+    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr, "hunter2" in done.stderr) == (1, True, False, False)
+
+
+@pytest.mark.embedded
+def test_an_airflow_connection_id(db):
+    done = run_cli(None, "query", "SELECT 1 AS a", "--conn", "mine", environment={"AIRFLOW_CONN_MINE": uri(db.database)})
+    assert done.stdout == '{"a": 1}\n'
+
+
+def test_the_setup_script_makes_what_first_use_would(db):
+    db.run(run_cli(None, "setup-sql").stdout.replace("CREATE SCHEMA [etlsql];", "" if db.embedded else "CREATE SCHEMA [etlsql];"), TABLE)
+    assert db.load("id\n1\n").inserted == 1
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from airflow_provider_etlsql.cli.arguments import build_parser; build_parser().format_help(); assert 'airflow' not in sys.modules",
+        f"import runpy, pathlib; [runpy.run_path(path) for path in pathlib.Path({str(ROOT / 'dags')!r}).glob('*.py')]",
+    ],
+    ids=["--help", "parsing the DAGs"],
+)
+def test_no_heavy_library_is_imported(code):
+    script = f"import sys; {code}; print([name for name in {HEAVY} if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.endswith("[]\n")
+
+
+def test_the_core_imports_no_airflow():
+    packages = ("backends", "load", "procedures", "schema", "sources", "store", "tsql")
+    files = (path for package in packages for path in (ROOT / "airflow_provider_etlsql" / package).rglob("*.py"))
+    modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files]
+    script = f"import sys, importlib; [importlib.import_module(name) for name in {modules}]; sys.exit('airflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_airflow_lists_the_provider_and_its_connection_type():
+    def airflow(*arguments):
+        return subprocess.run([sys.executable, "-m", "airflow", *arguments, "-o", "plain"], env=os.environ, capture_output=True, text=True, check=True).stdout
+
+    assert "airflow-provider-etlsql" in airflow("providers", "list")
+    assert "trust_server_certificate" in airflow("providers", "widgets")

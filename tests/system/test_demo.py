@@ -1,0 +1,44 @@
+import socket
+
+import pytest
+
+from tests.support import ROOT, run_cli
+
+
+def test_the_demo_runs_every_dag_and_can_run_again(db, tmp_path):
+    for _ in range(2):
+        done = run_cli(None if db.embedded else db.database, "demo", "--home", tmp_path / "demo")
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.stdout.count("12,500 calls") == 4
+    assert "10,000 rows read: 0 inserted, 0 updated, 10,000 unchanged" in done.stdout
+    assert "All five DAGs succeeded" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "INSERT INTO CustBalance (CustomerCode) VALUES ('MINE')",
+        "INSERT INTO qualifying (qualifyId, q1) VALUES (1, 'mine')",
+        "INSERT INTO SalesLT.CustomerFullName VALUES (1, 'mine')",
+        "ALTER TABLE qualifying ADD mine int",
+    ],
+)
+@pytest.mark.embedded
+def test_the_demo_leaves_other_peoples_rows_alone(db, tmp_path, sql):
+    db.deploy(ROOT / "sql")
+    db.run(sql)
+    done = run_cli(db.database, "demo", "--home", tmp_path / "demo")
+    assert (done.returncode, "The demo changes only what it made itself" in done.stderr) == (1, True)
+    assert db.value("SELECT COUNT(*) FROM SalesLT.Customer") == 0
+
+
+def test_the_demo_fails_if_a_task_fails(tmp_path):
+    (tmp_path / "qualifying.csv").write_text("qualifyId\nfirst\n")
+    done = run_cli(None, "demo", "--home", tmp_path / "demo", "--f1-data", tmp_path)
+    assert (done.returncode, "'first' is not a number" in done.stderr) == (1, True)
+
+
+def test_a_taken_port_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = run_cli(None, "demo", "--ui", "--home", tmp_path, "--port", taken.getsockname()[1])
+    assert (done.returncode, "is taken" in done.stderr) == (1, True)

@@ -1,0 +1,118 @@
+"""Use `etlsql demo --ui` as a newcomer would, in headless Chromium. ETLSQL_SCREENSHOTS names a folder for pictures."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+from urllib.parse import quote
+
+import psutil
+import pytest
+
+from airflow_provider_etlsql.backends.connection import EmbeddedFile
+from tests.database import Db
+from tests.live_airflow import Api, free_port
+from tests.support import start_cli, wait_until
+
+pytestmark = pytest.mark.ui
+
+
+@pytest.fixture
+def demo(tmp_path):
+    port = free_port()
+    process = start_cli(None, "demo", "--ui", "--home", tmp_path, "--port", port, stderr=subprocess.STDOUT)
+    try:
+        password = next(line.split()[-1] for line in process.stdout if "password:" in line)
+        family = psutil.Process(process.pid).children(recursive=True)
+        listening = {each.laddr.ip for child in family for each in child.net_connections() if each.status == "LISTEN"}
+        assert listening == {"127.0.0.1"}
+        yield Api(port, password), password
+    finally:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert psutil.wait_procs(family, timeout=10)[1] == []
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1400, "height": 860})
+        page.set_default_timeout(60_000)
+        yield page
+        picture(page, "last")
+
+
+def picture(page, name):
+    if folder := os.environ.get("ETLSQL_SCREENSHOTS"):
+        page.wait_for_timeout(2500)
+        page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+def trigger(page, api, dag_id):
+    known = {run["dag_run_id"] for run in api.runs(dag_id)}
+    page.goto(f"{api.url}/dags/{dag_id}")
+    page.get_by_role("button", name=re.compile("Trigger")).first.click()
+    picture(page, f"trigger-{dag_id}")
+    page.get_by_role("dialog").get_by_role("button", name="Trigger", exact=True).click()
+    return wait_until(lambda: next((run for run in api.runs(dag_id) if run["dag_run_id"] not in known), None), "a run", pause=1)
+
+
+def task_page(api, run, path):
+    return f"{api.url}/dags/{run['dag_id']}/runs/{quote(run['dag_run_id'], safe='')}/tasks/{path}"
+
+
+def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
+    api, password = demo
+    production = Db(EmbeddedFile(tmp_path / "production.duckdb"), tmp_path)
+    api("POST", "connections", connection_id="mssql_production", conn_type="duckdb", host=str(production.database.path))
+    page.goto(api.url)
+    page.locator("input[name=username]").fill("admin")
+    page.locator("input[name=password]").fill(password)
+    page.locator("button[type=submit]").click()
+    page.get_by_role("link", name="Dags").first.click()
+    page.get_by_text("balance_update").first.wait_for()
+    picture(page, "dags")
+
+    api.finish(run := trigger(page, api, "balance_update"))
+    page.goto(task_page(api, run, "each_account.call/mapped"))
+    page.get_by_text("rows 12,501 to 25,000").first.wait_for()
+    picture(page, "batches")
+
+    api.finish(run := trigger(page, api, "customer_fullname_etl"))
+    page.goto(task_page(api, run, "build_full_names"))
+    page.get_by_text(re.compile("1,000 inserted.*Time by phase")).first.wait_for()
+    picture(page, "log")
+    [by_asset] = wait_until(lambda: api.runs("customer_fullname_elt"), "the asset to trigger the ELT", 120, pause=1)
+    api.finish(by_asset)
+    assert Db(EmbeddedFile(tmp_path / "demo.duckdb"), tmp_path).value("SELECT COUNT(FullName) FROM SalesLT.Customer") == 1000
+    [asset] = (each for each in api("GET", "assets")["assets"] if each["uri"].endswith("/CustomerFullName"))
+    page.goto(f"{api.url}/assets/{asset['id']}")
+    picture(page, "assets")
+
+    run = trigger(page, api, "schema_deploy")
+
+    def answer(expected_state):
+        wait_until(lambda: any(each["state"] == "awaiting_input" for each in api.instances(run)), "the approval", 180, pause=1)
+        page.goto(task_page(api, run, "approve/required_actions"))
+        page.get_by_text("create table dbo.qualifying").first.wait_for()
+        picture(page, "approval")
+        page.get_by_role("button", name="Approve").click()
+        api.finish(run, expected_state)
+
+    # The database changes while the approver reads, so what they approve is no longer the plan.
+    wait_until(lambda: any(each["state"] == "awaiting_input" for each in api.instances(run)), "the approval", 180, pause=1)
+    production.run("CREATE TABLE hotfix (a int)")
+    answer("failed")
+    page.goto(task_page(api, run, "deploy_production"))
+    page.get_by_text("has changed since the plan was approved").first.wait_for()
+    picture(page, "failure")
+    run = trigger(page, api, "schema_deploy")
+    answer("success")
+    assert production.value("SELECT COUNT(*) FROM dbo.qualifying") == 0
