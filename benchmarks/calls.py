@@ -12,7 +12,9 @@ LOOKUP = "SELECT code FROM accounts ORDER BY code"
 def make_accounts(database, folder, rows, failing=0):
     execute(database, "CREATE TABLE accounts (code nvarchar(9) PRIMARY KEY, divisor int, n int DEFAULT 0)", PROCEDURE)
     bad = range(rows // failing // 2, rows, rows // failing) if failing else ()
-    Db(database, folder).load("code,divisor\n" + "".join(f"A{n:07},{int(n not in bad)}\n" for n in range(rows)), "accounts")
+    Db(database, folder).load(
+        "code,divisor\n" + "".join(f"A{n:07},{int(n not in bad)}\n" for n in range(rows)), "accounts"
+    )
 
 
 def assert_called(database, rows, times):

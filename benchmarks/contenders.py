@@ -17,7 +17,11 @@ def run_operator(name, **arguments):
     from airflow_provider_etlsql.backends.sqlserver import backend  # noqa: F401
     from airflow_provider_etlsql.load import loader  # noqa: F401
 
-    for module in ("pandas", "mssql_python", "airflow.providers.http.hooks.http"):  # as every contender has its libraries
+    for module in (
+        "pandas",
+        "mssql_python",
+        "airflow.providers.http.hooks.http",
+    ):  # as every contender has its libraries
         __import__(module)
     task = getattr(airflow_provider_etlsql, name)(task_id="benchmark", **arguments)
     yield
@@ -26,7 +30,9 @@ def run_operator(name, **arguments):
 
 def operator(database, shape, url, table):
     os.environ["AIRFLOW_CONN_HTTP_DEFAULT"] = url.rpartition("/")[0]
-    yield from run_operator("HttpCsvToMssqlUpsertOperator", endpoint=url.rpartition("/")[2], table=table, key_columns=shape.keys)
+    yield from run_operator(
+        "HttpCsvToMssqlUpsertOperator", endpoint=url.rpartition("/")[2], table=table, key_columns=shape.keys
+    )
 
 
 def command(database, shape, url, table):
@@ -55,12 +61,24 @@ def floor(database, shape, url, table):
 def pymssql_connection(database):
     import pymssql
 
-    return pymssql.connect(database.host, database.login, database.password, database.database, port=str(database.port or 1433), autocommit=True)
+    return pymssql.connect(
+        database.host,
+        database.login,
+        database.password,
+        database.database,
+        port=str(database.port or 1433),
+        autocommit=True,
+    )
 
 
 def copy_frame(connection, frame, shape, table):
     connection.cursor().execute(shape.create("stage", staging=True))
-    connection.bulk_copy("stage", frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None), batch_size=100_000, tablock=True)
+    connection.bulk_copy(
+        "stage",
+        frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None),
+        batch_size=100_000,
+        tablock=True,
+    )
     connection.cursor().execute(shape.upsert("stage", table))
 
 
@@ -107,10 +125,19 @@ def dlt_merge(database, shape, url, table):
     import dlt
     import pandas as pd
 
-    credentials = {"host": database.host, "port": database.port or 1433, "database": database.database, "username": database.login}
+    credentials = {
+        "host": database.host,
+        "port": database.port or 1433,
+        "database": database.database,
+        "username": database.login,
+    }
     credentials |= {"password": database.password, "query": {"TrustServerCertificate": "yes"}}
     pipeline = dlt.pipeline("benchmark", destination=dlt.destinations.mssql(credentials), dataset_name="dlt")
     yield
     frame = pd.read_csv(url, dtype_backend="pyarrow", na_values=NULLS, keep_default_na=False)
-    pipeline.run(frame.rename(columns=str.lower), table_name="loaded", write_disposition="merge", primary_key=list(shape.keys))
-    pymssql_connection(database).cursor().execute(f"DROP TABLE {table}; EXEC ('CREATE VIEW {table} AS SELECT {', '.join(shape.columns)} FROM dlt.loaded')")
+    pipeline.run(
+        frame.rename(columns=str.lower), table_name="loaded", write_disposition="merge", primary_key=list(shape.keys)
+    )
+    pymssql_connection(database).cursor().execute(
+        f"DROP TABLE {table}; EXEC ('CREATE VIEW {table} AS SELECT {', '.join(shape.columns)} FROM dlt.loaded')"
+    )

@@ -15,7 +15,11 @@ QUERY = f"SELECT CustomerID, {', '.join(PARTS)} FROM customers WHERE CustomerID 
 
 
 def make_customers(database, folder, rows):
-    shape = Shape({"CustomerID": "int"} | dict.fromkeys(PARTS, "nvarchar(10)") | {"LastName": "nvarchar(50)"}, ("CustomerID",), shuffled=False)
+    shape = Shape(
+        {"CustomerID": "int"} | dict.fromkeys(PARTS, "nvarchar(10)") | {"LastName": "nvarchar(50)"},
+        ("CustomerID",),
+        shuffled=False,
+    )
     execute(database, shape.create("customers"))
     Db(database, folder).load(shape.write(folder / "customers.csv", rows), "customers")
 
@@ -44,7 +48,9 @@ def generic_transfer(database, rows, table):
 
     conn_id = stock_connection(database)
     sql = f"SELECT CustomerID, CONCAT_WS(N' ', {', '.join(PARTS)}) FROM customers WHERE CustomerID < {rows}"
-    task = GenericTransfer(task_id="a", sql=sql, destination_table=table, source_conn_id=conn_id, destination_conn_id=conn_id)
+    task = GenericTransfer(
+        task_id="a", sql=sql, destination_table=table, source_conn_id=conn_id, destination_conn_id=conn_id
+    )
     yield
     task.execute({})
 

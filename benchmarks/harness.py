@@ -45,7 +45,9 @@ def measure(contender, database, *arguments):
 
 def _timed(module, name, database, arguments):
     with tempfile.TemporaryDirectory() as home, open(os.devnull, "w") as silence, redirect_stdout(silence):
-        os.environ.update(AIRFLOW_HOME=home, AIRFLOW_CONN_MSSQL_DEFAULT=uri(database), AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR")
+        os.environ.update(
+            AIRFLOW_HOME=home, AIRFLOW_CONN_MSSQL_DEFAULT=uri(database), AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR"
+        )
         steps = getattr(importlib.import_module(module), name)(database, *arguments)
         next(steps)
         started = time.perf_counter()

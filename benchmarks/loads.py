@@ -39,7 +39,13 @@ def headline():
 def small():
     race("qualifying", shapes.QUALIFYING, 100, (*MAIN, command, insert_rows))
     if (real := Path(os.environ.get("ETLSQL_TEST_DATA", ""), "f1-2024", "qualifying.csv")).is_file():
-        race("the real file", shapes.REAL_FILE, 10_015, (*MAIN, command, insert_rows), write=lambda path, _: shutil.copy(real, path))
+        race(
+            "the real file",
+            shapes.REAL_FILE,
+            10_015,
+            (*MAIN, command, insert_rows),
+            write=lambda path, _: shutil.copy(real, path),
+        )
 
 
 def varied():
@@ -63,7 +69,9 @@ def large():
         shape.write(folder / "few.csv", 1000, changed=0.5, step=9973)
         execute(database, shape.create("ours"), shape.create("floor"), shape.create("little"))
         for contender, table in ((operator, "ours"), (floor, "floor")):
-            report("qualifying", contender.__name__, rows, *measure(contender, database, shape, f"{url}/all.csv", table))
+            report(
+                "qualifying", contender.__name__, rows, *measure(contender, database, shape, f"{url}/all.csv", table)
+            )
         for case, table in (("into 10,000,000", "ours"), ("into an empty table", "little")):
             report(case, "operator", 1000, *measure(operator, database, shape, f"{url}/few.csv", table))
         report("into 10,000,000", "floor", 1000, *measure(floor, database, shape, f"{url}/few.csv", "floor"))
@@ -78,7 +86,14 @@ def regional():
     for embedded in (False, True):
         where = ", embedded" * embedded
         race(f"clean twin{where}", shapes.REGIONAL, 1_000_000, [operator], embedded=embedded)
-        race(f"semicolons, decimal commas, Windows-1252{where}", shapes.REGIONAL, 1_000_000, [operator], embedded=embedded, write=write)
+        race(
+            f"semicolons, decimal commas, Windows-1252{where}",
+            shapes.REGIONAL,
+            1_000_000,
+            [operator],
+            embedded=embedded,
+            write=write,
+        )
 
 
 def embedded():

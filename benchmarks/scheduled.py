@@ -17,7 +17,9 @@ def scheduled():
         execute(database, shapes.QUALIFYING.create("loaded"), flows.NAMES.create("names"))
         home, port = Home(folder / "home"), free_port()
         home.create(port)
-        environment = home.environment(database, url) | {"AIRFLOW__CORE__DAGS_FOLDER": str(Path(__file__).with_name("dags"))}
+        environment = home.environment(database, url) | {
+            "AIRFLOW__CORE__DAGS_FOLDER": str(Path(__file__).with_name("dags"))
+        }
         with live_airflow(home, port, environment) as api:
             for name, rows in (("warm", 1), ("small", 100), ("large", 10**6)):
                 shapes.QUALIFYING.write(folder / f"{name}.csv", rows)
@@ -27,6 +29,14 @@ def scheduled():
                     report("qualifying", "scheduled DAG", rows, seconds)
             report("data flow", "scheduled DAG", 10**6, api.finish(api.trigger("data_flow")))
             for dag_id in ("for_each_row", "one_task_loop"):
-                report("calls", f"scheduled DAG {dag_id}", 50_000, median(api.finish(api.trigger(dag_id)) for _ in range(3)))
+                report(
+                    "calls",
+                    f"scheduled DAG {dag_id}",
+                    50_000,
+                    median(api.finish(api.trigger(dag_id)) for _ in range(3)),
+                )
         calls.assert_called(database, 50_000, 6)
-        assert Db(database, folder).rows("SELECT COUNT(*) FROM loaded UNION ALL SELECT COUNT(*) FROM names") == [(10**6,)] * 2
+        assert (
+            Db(database, folder).rows("SELECT COUNT(*) FROM loaded UNION ALL SELECT COUNT(*) FROM names")
+            == [(10**6,)] * 2
+        )

@@ -23,7 +23,9 @@ class Shape:
     shuffled: bool = True
 
     def create(self, table, staging=False):
-        columns = [f"{name} {kind} {'NOT NULL' if name in self.keys else 'NULL'}" for name, kind in self.columns.items()]
+        columns = [
+            f"{name} {kind} {'NOT NULL' if name in self.keys else 'NULL'}" for name, kind in self.columns.items()
+        ]
         key = [f"PRIMARY KEY ({', '.join(self.keys)})"] if self.indexed and not staging else []
         return f"CREATE TABLE {table} ({', '.join(columns + key)})"
 
@@ -36,7 +38,8 @@ class Shape:
         others = [name for name in self.columns if name not in self.keys]
         same = " AND ".join(f"t.{name} = s.{name}" for name in self.keys)
         differs = " OR ".join(
-            f"t.{c} <> s.{c} OR (t.{c} IS NULL AND s.{c} IS NOT NULL) OR (t.{c} IS NOT NULL AND s.{c} IS NULL)" for c in others
+            f"t.{c} <> s.{c} OR (t.{c} IS NULL AND s.{c} IS NOT NULL) OR (t.{c} IS NOT NULL AND s.{c} IS NULL)"
+            for c in others
         )
         return (
             f"BEGIN TRANSACTION; UPDATE t SET {', '.join(f'{c} = s.{c}' for c in others)} "
@@ -62,7 +65,11 @@ class Shape:
         kind = self.columns[name]
         if name in self.keys:
             part = ids if len(self.keys) == 1 else ids // 100 if name == self.keys[0] else ids % 100
-            return pa.array(part) if kind == "int" else pc.binary_join_element_wise("Key-", pa.array(part).cast("string"), "")
+            return (
+                pa.array(part)
+                if kind == "int"
+                else pc.binary_join_element_wise("Key-", pa.array(part).cast("string"), "")
+            )
         picks = (seeds * (2 * n + 1) + n) % 5000
         if kind == "int":
             return pa.array(picks)
@@ -89,4 +96,6 @@ LONG_TEXT = Shape({"id": "int", "body": "nvarchar(max)"})
 TYPED = Shape({"id": "int", "amount": "decimal(38,4)", "day": "date", "at": "datetime2(3)", "guid": "uniqueidentifier"})
 TEXT_KEY = Shape({"code": "nvarchar(20)", "line": "int", "n": "int", "name": "nvarchar(50)"}, keys=("code", "line"))
 REGIONAL = Shape({"id": "int", "amount": "decimal(38,4)", "price": "decimal(38,4)", "name": "nvarchar(50)"})
-REAL_FILE = Shape({"qualifyId" if name == "id" else name: kind for name, kind in _QUALIFYING.items()}, keys=("qualifyId",))
+REAL_FILE = Shape(
+    {"qualifyId" if name == "id" else name: kind for name, kind in _QUALIFYING.items()}, keys=("qualifyId",)
+)

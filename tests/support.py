@@ -48,7 +48,9 @@ def uri(database):
     if isinstance(database, EmbeddedFile):
         return f"duckdb://{quote(str(database.path), safe='')}"
     credentials = f"{quote(database.login, safe='')}:{quote(database.password, safe='')}"
-    return f"mssql://{credentials}@{database.host}:{database.port or 1433}/{database.database}?{urlencode(database.extra)}"
+    return (
+        f"mssql://{credentials}@{database.host}:{database.port or 1433}/{database.database}?{urlencode(database.extra)}"
+    )
 
 
 def wait_until(condition, what, seconds=30, pause=0.05):
@@ -62,7 +64,9 @@ def wait_until(condition, what, seconds=30, pause=0.05):
 def start_cli(database, *arguments, environment=None, **options):
     environment = {**os.environ, "ETLSQL_CONN": uri(database) if database else "", **(environment or {})}
     command = [sys.executable, "-m", "airflow_provider_etlsql", *map(str, arguments)]
-    return subprocess.Popen(command, env=environment, text=True, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
+    return subprocess.Popen(
+        command, env=environment, text=True, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    )
 
 
 def run_cli(database, *arguments, **options):

@@ -40,6 +40,7 @@ class ChunkFailure:
     row: int | None
     message: str
     transient: bool = False
+    escaped: bool = False  # The procedure ended the transaction and carried on, so some of its work may stand.
 
 
 class Backend(ABC):
@@ -69,6 +70,10 @@ class Backend(ABC):
 
         Values are exact. `arrow.sql_type` tells which text columns hold GUIDs or timestamps.
         """
+
+    @abstractmethod
+    def steady_reads(self, may_block: bool) -> None:
+        """Keep queries from skipping or doubling rows that move during a scan: by row versions or, if allowed, by locks."""
 
     @abstractmethod
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch]) -> None:

@@ -169,6 +169,8 @@ def from_text(text: str) -> Database | None:
     try:
         uri = urlsplit(text)
         port = uri.port
+        if uri.scheme != "duckdb" and "@" in uri.path + uri.query + uri.fragment:
+            raise ValueError  # Part of the password would pass for the host or the database, and be logged.
     except ValueError:
         raise EtlSqlError(
             "The connection URI cannot be read. Write mssql://login:password@host:1433/database, "

@@ -25,7 +25,7 @@ def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], ar
         raise EtlSqlError("--concurrency and --commit-size must be at least 1.")
     started, run = time.monotonic(), Run.new(arguments.run_id)
     log.warning("If this run is interrupted or rows fail, go on with --run-id %s.", run.run_id)
-    source = QuerySource(TsqlReadable(database), Selection(sql=sql))
+    source = QuerySource(TsqlReadable(database, may_block=True), Selection(sql=sql))
     waiting = deque(
         prepare(database, source, arguments.procedure, arguments.column, constants, run, arguments.concurrency)
     )

@@ -47,7 +47,10 @@ def serve(home: Home, environment: Mapping[str, str], port: int) -> None:
 @contextmanager
 def running(home: Home, environment: Mapping[str, str], port: int) -> Iterator[Parts]:
     with ExitStack() as stack:
-        parts = {name: stack.enter_context(started([name, *flags], environment, home.path / f"{name}.log")) for name, flags in _PARTS.items()}
+        parts = {
+            name: stack.enter_context(started([name, *flags], environment, home.path / f"{name}.log"))
+            for name, flags in _PARTS.items()
+        }
         deadline = time.monotonic() + _START_SECONDS
         while not _is_ready(f"http://127.0.0.1:{port}"):
             _require_running(home, parts)

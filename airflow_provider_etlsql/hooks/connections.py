@@ -25,13 +25,13 @@ def database(conn_id: str) -> Database:
     return from_connection(find(conn_id))
 
 
-def readable(conn_id: str, lock_timeout: float) -> Readable:
+def readable(conn_id: str, lock_timeout: float, may_block: bool) -> Readable:
     from airflow_provider_etlsql.sources.dbapi import DbApiReadable
     from airflow_provider_etlsql.sources.query import TsqlReadable
 
     connection = find(conn_id)
     if connection.conn_type in CONNECTION_TYPES:
-        return TsqlReadable(from_connection(connection), lock_timeout)
+        return TsqlReadable(from_connection(connection), lock_timeout, may_block)
     hook = connection.get_hook()
     if not hasattr(hook, "placeholder"):
         raise EtlSqlError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 from airflow_provider_etlsql.backends.base import Backend
@@ -29,7 +29,11 @@ from airflow_provider_etlsql.tsql.scripts import batches
 
 log = logging.getLogger(__name__)
 
-_CONSTRAINT_CONFLICT = 547
+_CONSTRAINT_CONFLICT, _NO_SUCH_OBJECT = 547, 1088
+
+
+class _DryRunOver(Exception):  # noqa: N818
+    """Raised through the source, so that it rolls back whatever it changed."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,13 @@ def load(
     load_id = layout.key_of(run.key, name.key) if options.mode == "append" else uuid.uuid4().hex
 
     def attempt() -> LoadResult:
-        with ExitStack() as stack:
+        with suppress(_DryRunOver), ExitStack() as stack:
             with phases("connect"):
                 backend = stack.enter_context(database.open(options.lock_timeout))
-            return _Load(backend, options, run, load_id, phases, stack).run(source)
+            outcome = _Load(backend, options, run, load_id, phases, stack).run(source)
+            if options.dry_run:
+                raise _DryRunOver
+        return outcome
 
     result = with_retries(attempt)
     result.seconds = phases.total
@@ -87,10 +94,10 @@ class _Load:
                 return earlier
         with self._phases("read and copy"):
             feed = source(backend) if callable(source) else Feed(source)
-            with feed.source.open(matcher) as source_batches:
-                rows = CheckedRows(source_batches, matcher, self._rejects)
-                name = self._stack.enter_context(staging.staging_table(backend, rows.columns))
-                result.rows_read = staging.fill(backend, name, rows)
+            # The source stays open, so that what it changes itself is committed only once the target has its rows.
+            rows = CheckedRows(self._stack.enter_context(feed.source.open(matcher)), matcher, self._rejects)
+            name = self._stack.enter_context(staging.staging_table(backend, rows.columns))
+            result.rows_read = staging.fill(backend, name, rows)
             result.encoding = ", ".join(sorted({each.encoding for each in rows.origins if each.encoding})) or None
         stage = Stage(name, rows.columns, matcher.keys, matcher.audited)
         screen = Screen(backend, stage, rows, self._rejects)
@@ -107,7 +114,10 @@ class _Load:
             except DatabaseError as error:
                 if error.number == _CONSTRAINT_CONFLICT and not options.max_rejects:
                     self._check_constraints(screen)  # to name the lines
-                raise DatabaseError(f"Cannot load {self._name}; nothing was written. {error}", error.number) from None
+                hint = " Supplying identity values needs ALTER on the table." * (error.number == _NO_SUCH_OBJECT)
+                raise DatabaseError(
+                    f"Cannot load {self._name}; nothing was written. {error}{hint}", error.number
+                ) from None
 
     def _describe(self, constraints: bool = False) -> Table:
         table = self._backend.table(self._name, constraints)
@@ -115,6 +125,8 @@ class _Load:
             raise EtlSqlError(
                 f"There is no table {self._name}, or this login may not see it. Deploy or create it first."
             )
+        if table.diverted:
+            raise EtlSqlError(f"{self._name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
         return table
 
     def _check_constraints(self, screen: Screen) -> None:

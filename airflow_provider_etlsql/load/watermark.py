@@ -76,7 +76,11 @@ class Incremental:
             return sql, parameters
         low, high = self._low(sample), None
         if isinstance(sample, bytes):  # A rowversion: nothing below the oldest open transaction can still appear.
-            newest = high = _first(session, "SELECT MIN_ACTIVE_ROWVERSION()", [])
+            highest = _first(session, f"SELECT MAX({column}) {rows}", parameters)
+            high = _first(session, "SELECT MIN_ACTIVE_ROWVERSION()", [])
+            if highest > _first(session, "SELECT @@DBTS", []):
+                raise EtlSqlError(f"The rowversion {column} is not of the source connection's own database.")
+            newest = min(high, (int.from_bytes(highest) + 1).to_bytes(8))
         else:  # Rows dated in the future are loaded, but must not carry the mark past rows still to come.
             condition, values = where((">=", low), ("<=", _now_like(sample)))
             newest = _first(session, f"SELECT MAX({column}) {rows} WHERE {condition}", values)

@@ -43,7 +43,7 @@ class ReadingOperator(EtlSqlOperator):
 
         if not file:
             selection = Selection(table, self._sql(sql, context), procedure, parameters)
-            readable = connections.readable(conn_id, self.lock_timeout)
+            readable = connections.readable(conn_id, self.lock_timeout, may_block=True)
             self._lineage.read(readable.address, selection.table, selection.sql)
             return QuerySource(readable, selection)
         if table or sql or procedure:

@@ -82,7 +82,9 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         from airflow_provider_etlsql.sources.query import QuerySource, Selection
 
         selection = Selection(self.source_table, self._sql(self.sql, context), self.source_procedure, self.parameters)
-        readable = connections.readable(self.source_conn_id or self.mssql_conn_id, self.lock_timeout)
+        readable = connections.readable(
+            self.source_conn_id or self.mssql_conn_id, self.lock_timeout, may_block=options.mode != "upsert"
+        )
         self._lineage.read(readable.address, selection.table, selection.sql)
         reshape = None
         if self.transform:

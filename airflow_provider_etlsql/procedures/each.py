@@ -86,6 +86,7 @@ class _Work:
         self._first, self._last = batch["first"], batch["last"]
         self._next, self._size = self._first, min(_FIRST_SIZE, commit_size)
         self._suspect: int | None = None
+        self._failed: set[int] = set()
         self._begun, self._old_failure = False, object()
         self._progress = Progress("rows called")
         self.result = BatchResult(rows=self._last - self._first + 1)
@@ -131,8 +132,11 @@ class _Work:
     def _call_all(self, backend: Backend, book: Ledger, calls: RowCalls) -> None:
         deadlocks = 0
         while self._next <= self._last:
-            if self._stop_on_error and (self.result.failed or book.newest_failure() not in (None, self._old_failure)):
+            if self._stop_on_error and self._must_stop(book):
                 return
+            if self._next in self._failed:
+                self._advance(self._next)
+                continue
             first, last = self._next, self._end_of_chunk()
             started = time.monotonic()
             failure = backend.call_chunk(calls, first, last)
@@ -153,17 +157,24 @@ class _Work:
             else:
                 self._isolate(book, failure, first, last)
 
+    def _must_stop(self, book: Ledger) -> bool:
+        """The rows before this batch's own failed row still take effect."""
+        if self._failed:
+            return self._next >= min(self._failed)
+        return book.newest_failure() not in (None, self._old_failure)
+
     def _end_of_chunk(self) -> int:
         last = min(self._last, self._next + self._size - 1)
-        if self._suspect is not None and self._next <= self._suspect <= last:
-            return max(self._next, self._suspect - 1)
-        return last
+        apart = (row for row in range(self._next, last + 1) if row == self._suspect or row in self._failed)
+        return max(self._next, next(apart, last + 1) - 1)
 
     def _isolate(self, book: Ledger, failure: ChunkFailure, first: int, last: int) -> None:
-        """A row counts as failed only once it has failed in a transaction of its own."""
+        """A row is tried again in a transaction of its own before it counts as failed, unless that could repeat it."""
         row = first if first == last else failure.row
         if row is not None and book.count_done(row, row):
             self._fail(book, row, f"{failure.message} It had committed by itself, so the row is not called again.")
+        elif row is not None and failure.escaped:
+            self._fail(book, row, f"{failure.message} Whatever it did after a ROLLBACK of its own stands.")
         elif first == last:
             self._fail(book, first, failure.message)
         else:
@@ -171,8 +182,8 @@ class _Work:
 
     def _fail(self, book: Ledger, row: int, message: str) -> None:
         book.record_failure(row, message)
-        self.result.failed += 1
-        self._advance(row)
+        self._failed.add(row)
+        self.result.failed = len(self._failed)
 
     def _advance(self, last: int) -> None:
         self._progress.add(last - self._next + 1)

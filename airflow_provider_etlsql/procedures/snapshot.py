@@ -72,15 +72,17 @@ def _take(backend: Backend, book: ledger.Ledger, source: Source, binding: _Bindi
             parameters = signature.resolve([column.name for column in rows.columns])
             # An OUTPUT parameter without a default must be passed too.
             spare = [
-                each for each in signature.parameters if each.output and each.default is None and each not in parameters
+                each
+                for each in signature.parameters
+                if each.output and each.default in (None, "unknown") and each not in parameters
             ]
             book.begin(run.run_id, signature.name, parameters + spare)
             count = staging.fill(backend, book.snapshot, _renumbered(iter(rows), len(spare)))
+            book.ready(count)  # before the source commits whatever it changed itself
     except BaseException:
         with suppress(EtlSqlError):
             book.abandon()
         raise
-    book.ready(count)
     log.info("The lookup found %s rows.", f"{count:,}")
     return count
 

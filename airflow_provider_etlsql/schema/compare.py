@@ -143,6 +143,7 @@ class _Comparison:
             for name, changes in self._tables.items()
             if changes.altered or changes.removed or self._renamed.columns[name]
         }
+        disturbed |= self._renamed.tables.keys()
         types = set(self._rebuilt)
         for live in modules:
             wanted = self._wanted.get(key_of(live))
@@ -152,14 +153,16 @@ class _Comparison:
                     self._rebuilt.add(live.name)
         self._rebuilt |= {each.name for each in modules if types and not mentions(each).isdisjoint(types)}
         self._rebuilt |= {
-            each.name for each in ordering.dependants(disturbed | self._rebuilt, modules, is_schema_bound)
+            each.name
+            for each in ordering.dependants(
+                disturbed | self._rebuilt | {*self._renamed.tables.values()}, modules, is_schema_bound
+            )
         }
         self._rebuilt |= {each.name for each in modules if each.table in self._rebuilt}
-        for name in sorted(self._rebuilt, key=str):
+        views = {each.name for each in modules if each.kind == "view"}
+        for name in sorted(self._rebuilt | (disturbed & views), key=str):  # ALTER VIEW drops them too.
             if any(other.startswith(f"{name}.".lower()) for other in self._unmanaged):
-                self.plan.blockers.append(
-                    f"{name} would have to be dropped and made again, which would lose its indexes."
-                )
+                self.plan.blockers.append(f"Changing {name} would lose its indexes, which are not managed.")
 
     def _drop_extras(self) -> None:
         extras = [
@@ -286,7 +289,11 @@ class _Comparison:
                 self._add(Step(Phase.OBJECTS, f"refresh {describe(module)}", (call,)), key_of(module), module.name)
 
     def _other_steps(self) -> None:
+        moved = [str(new) for new, old in self._renamed.tables.items() if new.key[0] != old.key[0]]
+
         def is_lost(definition: Definition) -> bool:
+            if definition.kind == "permission" and matches(name_of(definition), moved):
+                return True  # ALTER SCHEMA ... TRANSFER drops an object's permissions.
             parts = name_of(definition).lower().split(".")
             return definition.kind in _ATTACHMENTS and any(
                 ".".join(parts[:n]) in self._lost for n in range(2, len(parts) + 1)

@@ -95,9 +95,8 @@ def _risks(table: Name, new: Column, old: Column) -> Iterator[Risk]:
     )
     narrowed = f"TRY_CAST({source} AS {new.type})"
     again = f"TRY_CAST({narrowed} AS {back})"
-    changed = f"{again} IS NULL OR {again} <> {value}"
-    if old.type.family == "text":
-        changed += " COLLATE Latin1_General_BIN2"
+    exactly = " COLLATE Latin1_General_BIN2" * (old.type.family == "text")
+    changed = f"{again} IS NULL OR {again}{exactly} <> {value}"
     padded = {new.type.name, old.type.name} & {"char", "nchar", "binary"}
     if old.type.family in ("text", "binary") and not padded:
         changed += f" OR DATALENGTH({again}) <> DATALENGTH({value})"

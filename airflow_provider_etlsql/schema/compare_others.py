@@ -18,7 +18,7 @@ from airflow_provider_etlsql.tsql.model import (
     Sequence,
     Table,
 )
-from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.names import Name, literal, quote
 from airflow_provider_etlsql.tsql.types import INTEGER_RANGES
 
 _CREATE_PHASES = {"schema": Phase.PRINCIPALS, "role": Phase.PRINCIPALS, "type": Phase.TYPES, "sequence": Phase.TYPES}
@@ -30,11 +30,15 @@ _DROP_PHASES = {
 
 
 def create(definition: Definition) -> Step:
-    phase = _CREATE_PHASES.get(definition.kind, Phase.ATTACHMENTS)
+    phase, sql = _CREATE_PHASES.get(definition.kind, Phase.ATTACHMENTS), render.create(definition)
+    if isinstance(definition, Owned) and definition.kind == "role" and (definition.owner or "").lower() == "dbo":
+        sql.append(
+            f"IF USER_NAME() <> 'dbo' EXEC ({literal(f'ALTER AUTHORIZATION ON ROLE::{quote(definition.name)} TO dbo')});"
+        )
     return Step(
         phase,
         f"{'add' if phase == Phase.ATTACHMENTS else 'create'} {describe(definition)}",
-        tuple(render.create(definition)),
+        tuple(sql),
     )
 
 
@@ -42,6 +46,8 @@ def alter(wanted: Definition, live: Definition) -> Iterator[Step | str]:
     """Yield the steps that change the object, or the reason why it cannot be changed."""
     summary = f"alter {describe(wanted)}"
     match wanted, live:
+        case Owned(_, "schema", str(owner)), Owned(_, _, str(current)) if owner.lower() != current.lower():
+            yield f"The {describe(wanted)} belongs to {current}, not {owner}. Changing that drops permissions, so do it by hand."
         case Owned(name, kind, str(owner)), Owned(_, _, str(current)) if owner.lower() != current.lower():
             yield Step(
                 Phase.PRINCIPALS, summary, (f"ALTER AUTHORIZATION ON {kind.upper()}::{quote(name)} TO {quote(owner)};",)

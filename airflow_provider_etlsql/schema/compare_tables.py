@@ -189,7 +189,5 @@ def _is_in_the_way(part: Part, altered: set[str], lengthened: set[str], retyped:
     """Whether a part must be dropped before ALTER COLUMN. Only checks and plain indexes let a text grow under them."""
     if isinstance(part, Default):
         return part.column.lower() in retyped
-    tolerant = isinstance(part, Check) or (
-        isinstance(part, Index) and not part.unique and not part.expression
-    )
+    tolerant = isinstance(part, Check) or (isinstance(part, Index) and not part.unique and not part.expression)
     return any(uses_column(part, name) for name in (altered - lengthened if tolerant else altered))

@@ -130,6 +130,10 @@ class _Counter:
 
     def weigh(self, step: Step) -> Step:
         for risk in step.risks:
+            if risk.subject and risk.subject.lower() not in self.allowed and self._is_filtered(risk):
+                self.blockers.append(
+                    f"Will not {step.summary}: a security policy hides rows, so the loss cannot be counted."
+                )
             if not (count := self._count(risk)):
                 continue
             warning = f"{count:,} {risk.what}"
@@ -148,6 +152,14 @@ class _Counter:
                 warnings=(*step.warnings, f"DESTRUCTIVE: {warning}" if risk.subject else warning),
             )
         return step
+
+    def _is_filtered(self, risk: Risk) -> bool:
+        if not any(getattr(each, "feature", "") == "a security policy" for each in self.renamed.live.values()):
+            return False
+        query = (
+            "SELECT COUNT(*) FROM sys.security_predicates WHERE target_object_id = OBJECT_ID(?) AND predicate_type = 0"
+        )
+        return bool(self.backend.value(query, [self.renamed.current_names(risk.table, None)[0].sql]))
 
     def _count(self, risk: Risk) -> int:
         table, column = self.renamed.current_names(risk.table, risk.column)

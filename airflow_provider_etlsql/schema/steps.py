@@ -11,8 +11,8 @@ from airflow_provider_etlsql.tsql.names import Name
 
 class Phase(IntEnum):
     PRINCIPALS = auto()
-    RENAME_OBJECTS = auto()
     DROP_MODULES = auto()
+    RENAME_OBJECTS = auto()
     DROP_FOREIGN_KEYS = auto()
     DROP_PARTS = auto()
     DROP_COMPUTED = auto()

@@ -16,7 +16,7 @@ from airflow_provider_etlsql.procedures.signature import Signature
 from airflow_provider_etlsql.sources.base import Batch, Origin, Target
 from airflow_provider_etlsql.sources.python import to_records
 from airflow_provider_etlsql.tsql.names import Name, quote
-from airflow_provider_etlsql.tsql.scripts import Parameters, bind
+from airflow_provider_etlsql.tsql.scripts import Parameters, bind, is_one_query
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -63,10 +63,14 @@ class Readable(Protocol):
 
 @dataclass(frozen=True)
 class TsqlReadable:
-    """SQL Server or the embedded backend, read as Arrow on a connection of its own."""
+    """SQL Server or the embedded backend, read as Arrow on a connection of its own.
+
+    `may_block` is for reads in which a skipped or doubled row would do lasting harm.
+    """
 
     database: Database
     lock_timeout: float = LOCK_TIMEOUT
+    may_block: bool = False
 
     @property
     def address(self) -> str:
@@ -75,12 +79,12 @@ class TsqlReadable:
     @contextmanager
     def session(self) -> Iterator[Session]:
         with self.database.open(self.lock_timeout) as backend:
-            yield _TsqlSession(backend)
+            yield _TsqlSession(backend, self.may_block)
 
 
 class _TsqlSession:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, may_block: bool) -> None:
+        self._backend, self._may_block = backend, may_block
 
     def statement(self, selection: Selection) -> tuple[str, Any]:
         if selection.table:
@@ -100,6 +104,8 @@ class _TsqlSession:
         return "?", [*parameters, value]
 
     def read(self, sql: str, parameters: Any) -> AbstractContextManager[Batches]:
+        if is_one_query(sql):  # A procedure or a script sets its own isolation.
+            self._backend.steady_reads(self._may_block)
         return self._backend.read(sql, parameters)
 
 

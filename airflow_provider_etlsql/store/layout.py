@@ -29,9 +29,17 @@ def setup_batches(schema: str) -> list[str]:
 
 
 def grant_batches(schema: str, user: str) -> list[str]:
-    """What a login needs to make and use work tables."""
-    rights = "SELECT, INSERT, UPDATE, DELETE, ALTER"
-    return [f"GRANT CREATE TABLE TO {quote(user)};", f"GRANT {rights} ON SCHEMA::{quote(schema)} TO {quote(user)};"]
+    """What a login needs to make and use work tables.
+
+    The schema gets an owner of its own: with ALTER on a schema of dbo's, one could reach all of dbo's tables.
+    """
+    rights, owner = "SELECT, INSERT, UPDATE, DELETE, ALTER", quote(f"{schema}_owner")
+    return [
+        f"CREATE USER {owner} WITHOUT LOGIN;",
+        f"ALTER AUTHORIZATION ON SCHEMA::{quote(schema)} TO {owner};",
+        f"GRANT CREATE TABLE TO {quote(user)};",
+        f"GRANT {rights} ON SCHEMA::{quote(schema)} TO {quote(user)};",
+    ]
 
 
 def exists(backend: Backend) -> bool:

@@ -96,6 +96,7 @@ class Table:
     parts: tuple[Part, ...] = ()
     kind: str = "table"
     storage: tuple[str, ...] = ()
+    diverted: bool = False  # by an INSTEAD OF trigger
 
     def column(self, name: str) -> Column | None:
         return next((column for column in self.columns if column.name.lower() == name.lower()), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from airflow_provider_etlsql.tsql.model import (
     AliasType,
@@ -41,8 +42,9 @@ def create(definition: Definition) -> list[str]:
                 f"CREATE SEQUENCE {definition.name.sql} AS {definition.type}{start} {sequence_options(definition)};"
             ]
         case Owned(name, kind, owner):
-            # An object that dbo creates is dbo's already.
-            authorization = f" AUTHORIZATION {quote(owner)}" if owner and owner.lower() != "dbo" else ""
+            if kind == "role" and (owner or "").lower() == "dbo":  # A role that dbo creates is dbo's already.
+                owner = None
+            authorization = f" AUTHORIZATION {quote(owner)}" if owner else ""
             return [f"CREATE {kind.upper()} {quote(name)}{authorization};"]
         case Membership(role, member):
             return [f"ALTER ROLE {quote(role)} ADD MEMBER {quote(member)};"]
@@ -122,6 +124,9 @@ def property_call(verb: str, of: Property) -> str:
 
 def _table(table: Table) -> list[str]:
     is_type = table.kind == "table type"
+    if is_type:  # Its constraints cannot be named.
+        unnamed = (p if isinstance(p, Index) and not p.is_constraint else replace(p, name=None) for p in table.parts)
+        table = replace(table, parts=tuple(unnamed))
     inline = [part for part in table.parts if not isinstance(part, Default) and (is_type or _fits_inline(part))]
     lines = [*(column_with_default(table, each) for each in table.columns), *map(_constraint, inline)]
     head = f"CREATE TYPE {table.name.sql} AS TABLE" if is_type else f"CREATE TABLE {table.name.sql}"

@@ -12,6 +12,7 @@ from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError, tokenize
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 
 _GO = re.compile(r"GO(?:[ \t]+(\d+))?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$", re.IGNORECASE | re.MULTILINE)
+_NOT_IN_A_QUERY = frozenset("; INTO EXEC EXECUTE INSERT UPDATE DELETE MERGE DECLARE THROW RAISERROR".split())
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%s\b|\?")
 
 
@@ -33,6 +34,12 @@ def batches(script: str) -> Iterator[tuple[int, str]]:
         start, filled = go.end(), False
     if filled:
         yield line, script[start:]
+
+
+def is_one_query(sql: str) -> bool:
+    """Whether the batch is a single SELECT, and so changes nothing."""
+    keys = [token.key for token in tokenize(sql.strip().strip(";"))]
+    return keys[:1] in (["SELECT"], ["WITH"]) and _NOT_IN_A_QUERY.isdisjoint(keys)
 
 
 def bind(sql: str, parameters: Parameters) -> tuple[str, list[Any]]:

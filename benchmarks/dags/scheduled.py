@@ -29,7 +29,9 @@ with DAG("one_task_loop"):
     loop()
 
 with DAG("load"):
-    HttpCsvToMssqlUpsertOperator(task_id="load", http_conn_id="f1_data", endpoint="{{ dag_run.conf.file }}", table="loaded")
+    HttpCsvToMssqlUpsertOperator(
+        task_id="load", http_conn_id="f1_data", endpoint="{{ dag_run.conf.file }}", table="loaded"
+    )
 
 with DAG("data_flow"):
     SqlToMssqlUpsertOperator(task_id="flow", source_table="customers", transform=full_names, table="names")

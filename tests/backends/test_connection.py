@@ -64,7 +64,15 @@ def test_addresses(text, address):
     assert from_text(text).address == address
 
 
-@pytest.mark.parametrize("text", ["mssql://me:hun/ter2@host/db", "postgres://me:hunter2@host/db", "mssql://me:hunter2@/db"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mssql://me:hun/ter2@host/db",
+        "postgres://me:hunter2@host/db",
+        "mssql://me:hunter2@/db",
+        "mssql://me:x@hun/ter2@host",
+    ],
+)
 def test_a_bad_uri_does_not_show_its_password(text):
     with pytest.raises(EtlSqlError) as raised:
         from_text(text)

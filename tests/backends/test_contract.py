@@ -78,7 +78,10 @@ PEOPLE = """CREATE TABLE p (id int PRIMARY KEY, team nvarchar(9), pay int);
 INSERT INTO p VALUES (1, 'red', 1), (2, 'RED ', 2), (3, 'blue', 4), (4, NULL, NULL)"""
 QUERIES = {
     "SELECT AVG(pay), SUM(pay), COUNT(pay), COUNT(*), COUNT(DISTINCT team) FROM p": [(2, 7, 3, 4, 2)],
-    "SELECT LOWER(RTRIM(team)), SUM(pay) FROM p GROUP BY team HAVING SUM(pay) > 0 ORDER BY 2": [("red", 3), ("blue", 4)],
+    "SELECT LOWER(RTRIM(team)), SUM(pay) FROM p GROUP BY team HAVING SUM(pay) > 0 ORDER BY 2": [
+        ("red", 3),
+        ("blue", 4),
+    ],
     "SELECT COUNT(*) FROM (SELECT DISTINCT team FROM p) AS d": [(3,)],
     "SELECT id FROM p ORDER BY pay": [(4,), (1,), (2,), (3,)],
     "SELECT TOP 2 id FROM p ORDER BY pay DESC": [(3,), (2,)],
@@ -104,7 +107,9 @@ def test_expressions(db):
 @pytest.mark.sql_server("SQL Server's scale for decimal division")
 def test_decimal_division_is_exact(db):
     big = "CAST(12345678901234567890.12 AS decimal(22,2))"
-    assert db.rows(f"SELECT 1.0 / 3, 2.0 / 3, {big} / 2") == [(D("0.333333"), D("0.666666"), D("6172839450617283945.06"))]
+    assert db.rows(f"SELECT 1.0 / 3, 2.0 / 3, {big} / 2") == [
+        (D("0.333333"), D("0.666666"), D("6172839450617283945.06"))
+    ]
 
 
 def test_queries(db):
@@ -113,7 +118,9 @@ def test_queries(db):
         assert {sql: backend.rows(sql) for sql in QUERIES} == QUERIES
 
 
-@pytest.mark.parametrize("sql", ["1 / 0", "CAST('1.5' AS int)", "2147483647 + 1", "CAST(300 AS tinyint)", "(SELECT 1 UNION SELECT 2)"])
+@pytest.mark.parametrize(
+    "sql", ["1 / 0", "CAST('1.5' AS int)", "2147483647 + 1", "CAST(300 AS tinyint)", "(SELECT 1 UNION SELECT 2)"]
+)
 def test_errors(db, sql):
     with pytest.raises(DatabaseError):
         db.rows(f"SELECT {sql}")

@@ -75,10 +75,17 @@ def test_nothing_is_lost_doubled_or_half_applied(db, kind):
     assert clean.commits, "The proxy cannot see a COMMIT: does the server force encryption?"
     for n in range(3, 3 + RUNS):
         at_commit = n % 4 < 2
-        fault = Fault(n % 2 == 0, at_commit, rng.randint(1, clean.commits if at_commit else clean.messages - 8), rng.random() < 0.6)
+        fault = Fault(
+            n % 2 == 0,
+            at_commit,
+            rng.randint(1, clean.commits if at_commit else clean.messages - 8),
+            rng.random() < 0.6,
+        )
         command, proxy = job.command(n), Proxy(db.database, fault)
         code = proxy.run(command)
-        outcomes["not struck" if not proxy.struck else "killed" if fault.kill else "recovered" if code == 0 else "failed"] += 1
+        outcomes[
+            "not struck" if not proxy.struck else "killed" if fault.kill else "recovered" if code == 0 else "failed"
+        ] += 1
         if code:
             assert job.version(n) in (n - 1, n), fault
             assert Proxy(db.database).run(command) == 0, fault

@@ -14,6 +14,7 @@ import pytest
 
 from airflow_provider_etlsql.procedures.single import call
 from airflow_provider_etlsql.store.layout import grant_batches, setup_batches
+from tests.conftest import on_babelfish
 from tests.database import Db, counts
 from tests.procedures.test_each import call_all, counters, snapshot, tally
 from tests.support import SERVER, run_cli, uri, wait_until
@@ -21,7 +22,7 @@ from tests.support import SERVER, run_cli, uri, wait_until
 
 @pytest.mark.server
 def test_a_snapshot_reader_never_sees_half_a_load(db):
-    if "Babelfish" not in db.value("SELECT @@VERSION"):  # which always reads snapshots
+    if not on_babelfish():  # which always reads snapshots
         db.run(f"ALTER DATABASE {db.database.database} SET READ_COMMITTED_SNAPSHOT ON")
     db.run("CREATE TABLE t (id int PRIMARY KEY, n int)")
     seen, done = set(), threading.Event()
@@ -45,7 +46,14 @@ def test_a_snapshot_reader_never_sees_half_a_load(db):
 def test_a_full_temporary_folder_is_named_and_nothing_is_written(db, web):
     db.run("CREATE TABLE t (id int PRIMARY KEY)")
     web.routes["/f"] = [b"id\n" + b"".join(b"%d\n" % n for n in range(100_000))]
-    done = run_cli(db.database, "load", f"{web.url}/f", "--table", "t", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)))
+    done = run_cli(
+        db.database,
+        "load",
+        f"{web.url}/f",
+        "--table",
+        "t",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)),
+    )
     assert (done.returncode, "point TMPDIR elsewhere" in done.stderr, db.all()) == (1, True, [])
 
 
@@ -53,10 +61,16 @@ def test_a_full_temporary_folder_is_named_and_nothing_is_written(db, web):
 @pytest.mark.sql_server("GRANT CREATE TABLE and GRANT ALTER ON SCHEMA")
 def test_the_documented_grants_are_enough(db, request):
     login, password = f"etlsql_{secrets.token_hex(4)}", f"Aa1-{secrets.token_hex(12)}"
-    db.run(*setup_batches("etlsql"), f"CREATE LOGIN {login} WITH PASSWORD = '{password}'; CREATE USER {login} FOR LOGIN {login}")
+    db.run(
+        *setup_batches("etlsql"),
+        f"CREATE LOGIN {login} WITH PASSWORD = '{password}'; CREATE USER {login} FOR LOGIN {login}",
+    )
     request.addfinalizer(lambda: Db(SERVER, db.folder).run(f"DROP LOGIN {login}"))
     counters(db, 0)
-    db.run(*grant_batches("etlsql", login), f"GRANT SELECT, INSERT, UPDATE, DELETE ON t TO {login}; GRANT EXECUTE ON p TO {login}")
+    db.run(
+        *grant_batches("etlsql", login),
+        f"GRANT SELECT, INSERT, UPDATE, DELETE ON t TO {login}; GRANT EXECUTE ON p TO {login}",
+    )
     limited = Db(replace(db.database, login=login, password=password), db.folder)
     assert counts(limited.load("id\n1\n2\nx\n", max_rejects=1)) == {"inserted": 2, "rejected": 1}
     call(limited.database, "p", {"id": 1})
@@ -65,13 +79,16 @@ def test_the_documented_grants_are_enough(db, request):
 
 
 KILLED_TASK = """
-import signal
+import os, signal
 from unittest.mock import MagicMock
 from airflow_provider_etlsql import StoredProcedureOperator
 
 task = StoredProcedureOperator(task_id="a", procedure="slow")
 signal.signal(signal.SIGTERM, lambda *_: task.on_kill())  # as Airflow's task runner does
-task.execute(MagicMock())
+try:
+    task.execute(MagicMock())
+finally:
+    os._exit(1)  # as the task runner does, too
 """
 
 
@@ -82,16 +99,19 @@ def test_killing_a_task_stops_its_statement(db):
         """CREATE PROCEDURE slow AS
         UPDATE t SET n = 1;
         EXEC sp_getapplock 'running', 'Exclusive', 'Session';
-        DECLARE @until datetime2 = DATEADD(minute, 2, SYSDATETIME());
+        DECLARE @until datetime2 = DATEADD(second, 20, SYSDATETIME());
         WHILE SYSDATETIME() < @until SET @until = @until;""",
     )
     free = "DECLARE @r int; EXEC @r = sp_getapplock 'running', 'Exclusive', 'Session', 0; SELECT @r"
-    task = subprocess.Popen([sys.executable, "-c", KILLED_TASK], env={**os.environ, "AIRFLOW_CONN_MSSQL_DEFAULT": uri(db.database)})
+    task = subprocess.Popen(
+        [sys.executable, "-c", KILLED_TASK], env={**os.environ, "AIRFLOW_CONN_MSSQL_DEFAULT": uri(db.database)}
+    )
     try:
         wait_until(lambda: db.value(free) < 0, "the procedure to start", 60)
         task.send_signal(signal.SIGTERM)
-        assert task.wait(30) != 0
-        wait_until(lambda: db.value(free) >= 0, "the procedure to stop", 30)
+        assert task.wait(12) != 0
+        # Babelfish heeds a cancel only when the batch has ended.
+        wait_until(lambda: db.value(free) >= 0, "the procedure to stop", 40 if on_babelfish() else 3)
     finally:
         task.kill()
     assert db.all() == [(0,)]
@@ -123,11 +143,20 @@ def test_failed_runs_leave_no_secret_in_logs_or_airflows_database(db, web, tmp_p
         "AIRFLOW__LOGGING__LOGGING_LEVEL": "INFO",
         "AIRFLOW_CONN_MSSQL_DEFAULT": uri(db.database),
         "AIRFLOW_CONN_WRONG": uri(replace(db.database, password=hidden["wrong"])),
-        "AIRFLOW_CONN_HTTP_DEFAULT": json.dumps({**http, "extra": {"X-Key": hidden["key"], "sas": hidden["sas"][::-1]}}),
+        "AIRFLOW_CONN_HTTP_DEFAULT": json.dumps(
+            {**http, "extra": {"X-Key": hidden["key"], "sas": hidden["sas"][::-1]}}
+        ),
     }
     script = "from airflow.utils import db; db.upgradedb(); import sys; sys.path.insert(0, sys.argv[1]); import failing; failing.dag.test()"
     done = subprocess.run([sys.executable, "-c", script, home], env=environment, capture_output=True, check=False)
-    everything = b"".join([done.stdout, done.stderr, *(path.read_bytes() for path in home.parent.rglob("*") if path.is_file())])
-    assert all(message in everything for message in (b"HTTP 404", b"is not a number", b"Login failed", b"There is no procedure"))
+    everything = b"".join(
+        [done.stdout, done.stderr, *(path.read_bytes() for path in home.parent.rglob("*") if path.is_file())]
+    )
+    assert all(
+        message in everything
+        for message in (b"HTTP 404", b"is not a number", b"Login failed", b"There is no procedure")
+    )
     assert any(hidden["sas"] in path for path, _ in web.requests)
-    assert [name for name, secret in {**hidden, "database": db.database.password}.items() if secret.encode() in everything] == []
+    assert [
+        name for name, secret in {**hidden, "database": db.database.password}.items() if secret.encode() in everything
+    ] == []

@@ -83,7 +83,10 @@ NUMBERS = st.from_regex(r"\A[-+ ]?\d{0,42}(\.\d{0,12})?([eExX][-+]?\d{1,3})?\Z",
 CLOCK = r"[012]\d:[0-6]\d(:[0-6]\d(\.\d{1,3}0{0,6})?)?"
 MOMENTS = st.from_regex(rf"\A([012]\d\d\d-0\d-[0-3]\d([ T]({CLOCK}|10)Z?)?|{CLOCK})\Z", alphabet="0123456789-:. TZ")
 TEXTS = {
-    **dict.fromkeys(["tinyint", "bigint", "decimal(9,4)", "decimal(38,0)", "decimal(38,37)", "money", "float", "real", "bit"], NUMBERS),
+    **dict.fromkeys(
+        ["tinyint", "bigint", "decimal(9,4)", "decimal(38,0)", "decimal(38,37)", "money", "float", "real", "bit"],
+        NUMBERS,
+    ),
     **dict.fromkeys(["date", "time(3)", "datetime", "smalldatetime", "datetime2(2)"], MOMENTS),
     **dict.fromkeys(["nvarchar(3)", "varchar(3)"], st.text("aé東😀 ", max_size=4)),
 }

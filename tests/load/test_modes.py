@@ -104,9 +104,16 @@ def test_tolerated_rows_are_kept_with_their_details(db):
 
 def test_sync_keeps_a_row_whose_line_was_rejected(db):
     db.run(SALES)
-    assert counts(db.load("id,year\n1,2023\n2,soon\n", mode="sync", max_rejects=1)) == {"unchanged": 1, "rejected": 1, "deleted": 1}
+    assert counts(db.load("id,year\n1,2023\n2,soon\n", mode="sync", max_rejects=1)) == {
+        "unchanged": 1,
+        "rejected": 1,
+        "deleted": 1,
+    }
     for unreadable in ("two,2024", "2,2024,extra"):
-        assert counts(db.load(f"id,year\n1,2023\n{unreadable}\n", mode="sync", max_rejects=1)) == {"unchanged": 1, "rejected": 1}
+        assert counts(db.load(f"id,year\n1,2023\n{unreadable}\n", mode="sync", max_rejects=1)) == {
+            "unchanged": 1,
+            "rejected": 1,
+        }
     assert db.all() == BEFORE[:2]
 
 

@@ -157,7 +157,9 @@ def test_period_columns_are_never_written(db):
     assert db.value("SELECT YEAR(e) FROM t") == 9999
 
 
-@pytest.mark.parametrize(("row", "message"), [("2,1,0", "line 3 .*CHECK"), ("2,8,1", "line 3 .*'8' is not in dbo.parent")])
+@pytest.mark.parametrize(
+    ("row", "message"), [("2,1,0", "line 3 .*CHECK"), ("2,8,1", "line 3 .*'8' is not in dbo.parent")]
+)
 def test_a_broken_constraint_leaves_everything_as_it_was(db, row, message):
     db.run(
         "CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1)",
@@ -191,7 +193,9 @@ EVERY_TYPE = {
 
 
 def load_every_type(db, table="t"):
-    db.run(f"CREATE TABLE {table} (id int PRIMARY KEY, {', '.join(f'c{n} {kind}' for n, kind in enumerate(EVERY_TYPE))})")
+    db.run(
+        f"CREATE TABLE {table} (id int PRIMARY KEY, {', '.join(f'c{n} {kind}' for n, kind in enumerate(EVERY_TYPE))})"
+    )
     header = ",".join(f"c{n}" for n in range(len(EVERY_TYPE)))
     text = f"id,{header}\n1,{','.join(text for text, _ in EVERY_TYPE.values())}\n2{',' * len(EVERY_TYPE)}\n"
     db.load(text, table)
@@ -260,7 +264,10 @@ def test_a_source_that_fails_midway_writes_nothing(db):
 
 def test_eight_loads_at_once_never_double_a_key(db):
     db.run("CREATE TABLE t (id int, name nvarchar(10))")
-    files = [db.file("id,name\n" + "".join(f"{id},by {n}\n" for id in range(n * 50, n * 50 + 200)), f"{n}.csv") for n in range(8)]
+    files = [
+        db.file("id,name\n" + "".join(f"{id},by {n}\n" for id in range(n * 50, n * 50 + 200)), f"{n}.csv")
+        for n in range(8)
+    ]
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda file: db.load(file, key_columns=["id"]), files))
     assert sum(result.inserted for result in results) == 550
@@ -287,8 +294,16 @@ def test_a_killed_loads_staging_table_is_swept(db):
 
 
 def test_odd_names_and_values_stay_text(db):
-    table, column = '"we]ird \'t\' --%?{{ x }}"', "a'b -- %(c)s ? {{ d }} [e]"
+    table, column = "\"we]ird 't' --%?{{ x }}\"", "a'b -- %(c)s ? {{ d }} [e]"
     db.run(f'CREATE TABLE {table} ("i d" int PRIMARY KEY, "{column}" nvarchar(60))')
     for value, expected in (("'); DROP TABLE x; --", {"inserted": 1}), ("%s ? {{ 1 }} ]]", {"updated": 1})):
         assert counts(db.load(f"i d,{column}\n1,{value}\n", table, mode="sync")) == expected
         assert db.all(table) == [(1, value)]
+
+
+@pytest.mark.server
+@pytest.mark.sql_server("INSTEAD OF triggers in its catalog")
+def test_a_target_with_an_instead_of_trigger_is_refused(db):
+    db.run(TABLE, "CREATE TRIGGER swallow ON t INSTEAD OF INSERT AS PRINT 'gone'")
+    with pytest.raises(EtlSqlError, match="INSTEAD OF trigger"):
+        db.load("id,name\n1,a\n")

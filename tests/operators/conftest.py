@@ -36,7 +36,9 @@ class Outcome:
         return [each.rendered_map_index for each in self.instances(task_id)]
 
     def values(self, task_id, key="return_value"):
-        return [each.xcom_pull(task_ids=task_id, key=key, map_indexes=each.map_index) for each in self.instances(task_id)]
+        return [
+            each.xcom_pull(task_ids=task_id, key=key, map_indexes=each.map_index) for each in self.instances(task_id)
+        ]
 
     def value(self, task_id, key="return_value"):
         [value] = self.values(task_id, key)

@@ -56,7 +56,9 @@ def test_a_newer_season_leaves_every_table_equal_to_its_file(deployed, web, run_
         for row, cells in zip(stored, lines, strict=True):
             expected = [None if cell in ("", "\\N") else cell for cell in cells + [""] * (len(row) - len(cells))]
             assert all(
-                value == Decimal(cell) if isinstance(value, Decimal) else (None if value is None else str(value)) == cell
+                value == Decimal(cell)
+                if isinstance(value, Decimal)
+                else (None if value is None else str(value)) == cell
                 for value, cell in zip(row, expected, strict=True)
             ), (name, row, cells)
 
@@ -74,7 +76,9 @@ def test_a_missing_file_fails(deployed, run_file):
 
 
 def test_the_views_show_no_time_as_null_and_the_gap_to_pole(deployed):
-    deployed.run("INSERT INTO qualifying (qualifyId, raceId, position, q1, q2) VALUES (1, 1, 1, '1:21.5', '1:20.000'), (2, 1, 2, '1:20.250', ''), (3, 1, 3, '', NULL)")
+    deployed.run(
+        "INSERT INTO qualifying (qualifyId, raceId, position, q1, q2) VALUES (1, 1, 1, '1:21.5', '1:20.000'), (2, 1, 2, '1:20.250', ''), (3, 1, 3, '', NULL)"
+    )
     assert deployed.rows("SELECT q2, best_lap, gap_to_pole_ms FROM fact_qualifying ORDER BY qualifyId") == [
         (dt.time(0, 1, 20), dt.time(0, 1, 20), 0),
         (None, dt.time(0, 1, 20, 250000), 250),
@@ -85,7 +89,12 @@ def test_the_views_show_no_time_as_null_and_the_gap_to_pole(deployed):
 def test_balance_update(deployed, run_file):
     deployed.load("CustomerCode\n" + "".join(f"A{n}\n" for n in range(2000)), "CustBalance")
     outcome = run_file("balance_update.py")
-    assert outcome.labels("each_account.call") == ["rows 1 to 500", "rows 501 to 1,000", "rows 1,001 to 1,500", "rows 1,501 to 2,000"]
+    assert outcome.labels("each_account.call") == [
+        "rows 1 to 500",
+        "rows 501 to 1,000",
+        "rows 1,001 to 1,500",
+        "rows 1,501 to 2,000",
+    ]
     assert deployed.value("SELECT COUNT(ModifiedDateTime) FROM CustBalance WHERE Updated = 1") == 2000
     assert run_file("balance_update.py").labels("each_account.call") == ["no rows"]
 
@@ -93,7 +102,9 @@ def test_balance_update(deployed, run_file):
 def test_the_full_name_jobs(deployed, run_file, public_data):
     def both():
         loaded = run_file("customer_fullname_etl.py").value("build_full_names")
-        return loaded["inserted"] + loaded["updated"], run_file("customer_fullname_elt.py").value("apply_full_names")["outputs"]["updated"]
+        return loaded["inserted"] + loaded["updated"], run_file("customer_fullname_elt.py").value("apply_full_names")[
+            "outputs"
+        ]["updated"]
 
     deployed.load(public_data / "adventureworks" / "Customer.csv", "SalesLT.Customer", null_values=["NULL"])
     assert (both(), both()) == ((847, 847), (0, 0))

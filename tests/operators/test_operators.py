@@ -29,7 +29,13 @@ def test_every_option_is_an_argument_that_can_be_mapped():
 def test_http_takes_the_connections_credentials_and_a_templated_endpoint(db, web, run_dag, monkeypatch):
     db.run(TABLE)
     web.routes["/base/2.csv"] = [b"id\n1\n"]
-    connection = {"conn_type": "http", "host": f"{web.url}/base", "login": "me", "password": "pw", "extra": {"X-Key": "k"}}
+    connection = {
+        "conn_type": "http",
+        "host": f"{web.url}/base",
+        "login": "me",
+        "password": "pw",
+        "extra": {"X-Key": "k"},
+    }
     monkeypatch.setenv("AIRFLOW_CONN_FILES", json.dumps(connection))
     outcome = run_dag(
         'HttpCsvToMssqlUpsertOperator(task_id="a", http_conn_id="files", endpoint="{{ 1 + 1 }}.csv", table="t",'
@@ -71,7 +77,9 @@ def test_matching_files_are_one_load(db, run_dag):
     first, second = db.file("id\n1\n", "a1.csv"), db.file("ID\n2\n", "a2.csv")
     task = 'FileToMssqlUpsertOperator(task_id="a", path=ObjectStoragePath("file://{}/{}*.csv"), table="t", file_name_column="name")'
     db.file("id\n2\n", "a3.csv")
-    assert f"is also the key of line 2 of {second}" in str(run_dag(task.format(db.folder, "a"), state="failed").errors[0])
+    assert f"is also the key of line 2 of {second}" in str(
+        run_dag(task.format(db.folder, "a"), state="failed").errors[0]
+    )
     assert "No file matches" in str(run_dag(task.format(db.folder, "b"), state="failed").errors[0])
     run_dag(task.format(db.folder, "a[12]"))
     assert db.all() == [(1, str(first)), (2, str(second))]
@@ -95,7 +103,7 @@ def test_files_in_remote_storage_are_copied_first(db, tmp_path):
 
 def test_a_lookup_keeps_exact_values_through_xcom_and_mapping(db, run_dag):
     load_every_type(db)
-    db.run("UPDATE t SET c6 = 0.5")
+    db.run("UPDATE t SET c6 = 0.5, c7 = 'full', c8 = 'nch'")
     outcome = run_dag(
         """
         rows = LookupOperator(task_id="rows", sql="SELECT * FROM t WHERE id < %(n)s ORDER BY id", parameters={"n": 9})
@@ -105,13 +113,19 @@ def test_a_lookup_keeps_exact_values_through_xcom_and_mapping(db, run_dag):
         """
     )
     assert outcome.values("each") == [repr(list(row)) for row in db.all()]
-    assert (outcome.value("rows", "count"), outcome.value("template")) == (2, "-9999999999999999999999999999.0000000001 23:59:59.999999")
+    assert (outcome.value("rows", "count"), outcome.value("template")) == (
+        2,
+        "-9999999999999999999999999999.0000000001 23:59:59.999999",
+    )
 
 
 @pytest.mark.embedded
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
-    [("c.json", '[{"a": 1.10, "b": [1]}]', "[{'a': Decimal('1.10'), 'b': [1]}]"), ("c.csv", "a;b\n007;\n", "[{'a': '007', 'b': None}]")],
+    [
+        ("c.json", '[{"a": 1.10, "b": [1]}]', "[{'a': Decimal('1.10'), 'b': [1]}]"),
+        ("c.csv", "a;b\n007;\n", "[{'a': '007', 'b': None}]"),
+    ],
 )
 def test_a_lookup_reads_a_configuration_file(db, run_dag, name, content, expected):
     lookup = f'LookupOperator(task_id="a", file={str(db.file(content, name))!r})'
@@ -132,7 +146,10 @@ def test_failed_rows_fail_the_run_and_only_references_pass_through_xcom(db, new_
     other = new_db()
     counters(other, 40)
     monkeypatch.setenv("AIRFLOW_CONN_OTHER", uri(other.database))
-    outcome = run_dag('ForEachRow("each", lookup_conn_id="other", sql="SELECT id FROM t ORDER BY id", procedure="p", concurrency=2)', state="failed")
+    outcome = run_dag(
+        'ForEachRow("each", lookup_conn_id="other", sql="SELECT id FROM t ORDER BY id", procedure="p", concurrency=2)',
+        state="failed",
+    )
     assert outcome.states("each.call") == ["success", "failed"]
     assert "row 25 (@id='25'): no credit" in str(outcome.errors[0])
     assert (tally(db), len(json.dumps(outcome.value("each.lookup"))) < 400) == ({1: 39, 0: 1}, True)
@@ -142,7 +159,9 @@ def test_failed_rows_fail_the_run_and_only_references_pass_through_xcom(db, new_
 def test_ordered_rows_from_a_file_run_in_one_task(db, run_dag):
     counters(db, 50)
     path = db.file("Number,note\n" + "".join(f"{n},x\n" for n in range(1, 51)))
-    outcome = run_dag(f'ForEachRow("each", file={str(path)!r}, procedure="p", columns={{"id": "Number"}}, ordered=True)')
+    outcome = run_dag(
+        f'ForEachRow("each", file={str(path)!r}, procedure="p", columns={{"id": "Number"}}, ordered=True)'
+    )
     assert (outcome.labels("each.call"), tally(db)) == (["rows 1 to 50"], {1: 50})
 
 
@@ -152,7 +171,9 @@ def test_any_sql_connection_is_a_source(db, run_dag, monkeypatch):
         other.executescript("CREATE TABLE s (id, name); INSERT INTO s VALUES (1, 'a'), (2, 'b')")
     monkeypatch.setenv("AIRFLOW_CONN_OTHER", json.dumps({"conn_type": "sqlite", "host": str(path)}))
     db.run(TABLE)
-    run_dag('SqlToMssqlUpsertOperator(task_id="a", source_conn_id="other", sql="SELECT * FROM s WHERE id > ?", parameters=[1], table="t")')
+    run_dag(
+        'SqlToMssqlUpsertOperator(task_id="a", source_conn_id="other", sql="SELECT * FROM s WHERE id > ?", parameters=[1], table="t")'
+    )
     assert db.all() == [(2, "b")]
 
 
@@ -168,9 +189,15 @@ def test_airflows_own_sql_operators_work_on_an_etlsql_connection(db, run_dag, mo
     monkeypatch.setenv("AIRFLOW_CONN_OURS", uri(db.database).replace("mssql", "etlsql", 1))
     db.run(TABLE)
     head = "from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator as Query\n"
-    outcome = run_dag(head + 'Query(task_id="a", conn_id="ours", sql="INSERT INTO t VALUES (1, %(name)s); SELECT * FROM t", parameters={"name": "x"})')
+    outcome = run_dag(
+        head
+        + 'Query(task_id="a", conn_id="ours", sql="INSERT INTO t VALUES (1, %(name)s); SELECT * FROM t", parameters={"name": "x"})'
+    )
     assert [row["__data__"] for row in outcome.value("a")] == [[1, "x"]]  # a tuple, as XCom stores it
-    outcome = run_dag(head + '''Query(task_id="a", conn_id="ours", sql="DELETE t; SELECT 1; THROW 50000, 'late', 1")''', state="failed")
+    outcome = run_dag(
+        head + """Query(task_id="a", conn_id="ours", sql="DELETE t; SELECT 1; THROW 50000, 'late', 1")""",
+        state="failed",
+    )
     assert ("late" in str(outcome.errors[0]), db.all()) == (True, [(1, "x")])
 
 
@@ -187,6 +214,11 @@ def test_lineage_names_inputs_and_outputs(db, monkeypatch):
     db.run(TABLE, TABLE.replace(" t ", " s "))
     with DAG("d"):
         task = SqlToMssqlUpsertOperator(task_id="a", sql="WITH c AS (SELECT * FROM dbo.s) SELECT * FROM c", table="t")
-    task.execute({"dag_run": MagicMock(run_id="run"), "ti": SimpleNamespace(map_index=-1), "outlet_events": MagicMock()})
+    task.execute(
+        {"dag_run": MagicMock(run_id="run"), "ti": SimpleNamespace(map_index=-1), "outlet_events": MagicMock()}
+    )
     lineage = task.get_openlineage_facets_on_complete(None)
-    assert [[each.name for each in side] for side in (lineage.inputs, lineage.outputs)] == [["test.duckdb.dbo.s"], ["test.duckdb.dbo.t"]]
+    assert [[each.name for each in side] for side in (lineage.inputs, lineage.outputs)] == [
+        ["test.duckdb.dbo.s"],
+        ["test.duckdb.dbo.t"],
+    ]

@@ -13,7 +13,10 @@ ADD = "UPDATE t SET n = n + 1 WHERE id = @id;"
 
 
 def counters(db, rows, body=ADD):
-    db.run("CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL DEFAULT 0); CREATE TABLE bad (id int)", f"CREATE PROCEDURE p @id int AS {body}")
+    db.run(
+        "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL DEFAULT 0); CREATE TABLE bad (id int)",
+        f"CREATE PROCEDURE p @id int AS {body}",
+    )
     db.load("id\n" + "".join(f"{n}\n" for n in range(1, rows + 1)))
 
 
@@ -53,7 +56,9 @@ def test_no_rows_is_one_empty_batch(db):
     assert (batch["label"], call_batch(db.database, batch).called, db.work_tables()) == ("no rows", 0, [])
 
 
-@pytest.mark.parametrize(("rows", "concurrency", "expected"), [(5, 4, 1), (50_000, 4, 4), (10**7, 4, 40), (10**9, 4, 256), (10**7, 1, 1)])
+@pytest.mark.parametrize(
+    ("rows", "concurrency", "expected"), [(5, 4, 1), (50_000, 4, 4), (10**7, 4, 40), (10**9, 4, 256), (10**7, 1, 1)]
+)
 def test_batches_cover_every_row_once(rows, concurrency, expected):
     batches = divide("key", rows, concurrency)
     assert len(batches) == expected
@@ -87,15 +92,24 @@ def test_every_type_reaches_the_procedure(db):
         load_every_type(db, table)
     parameters = ", ".join(f"@c{n} {kind}" for n, kind in enumerate(EVERY_TYPE))
     values = ", ".join(f"@c{n}" for n in range(len(EVERY_TYPE)))
-    db.run("DELETE FROM t", f"CREATE PROCEDURE p @id int, {parameters}, @spare int OUTPUT AS INSERT INTO t VALUES (@id, {values})")
+    db.run(
+        "DELETE FROM t",
+        f"CREATE PROCEDURE p @id int, {parameters}, @spare int OUTPUT AS INSERT INTO t VALUES (@id, {values})",
+    )
     call_all(db, snapshot(db, "SELECT * FROM s"))
     assert db.all("t") == db.all("s")
 
 
 def test_order_constants_and_repeated_keys(db):
     counters(db, 1, body="PRINT 1")
-    db.run("DROP PROCEDURE p", "CREATE PROCEDURE p @digit int, @base int AS UPDATE t SET n = n * @base + @digit WHERE id = 1")
-    call_all(db, snapshot(db, "SELECT d AS digit FROM (VALUES (1), (3), (2)) AS v (d) ORDER BY d DESC", constants={"base": 10}))
+    db.run(
+        "DROP PROCEDURE p",
+        "CREATE PROCEDURE p @digit int, @base int AS UPDATE t SET n = n * @base + @digit WHERE id = 1",
+    )
+    call_all(
+        db,
+        snapshot(db, "SELECT d AS digit FROM (VALUES (1), (3), (2)) AS v (d) ORDER BY d DESC", constants={"base": 10}),
+    )
     assert db.all() == [(1, 321)]
 
 
@@ -103,7 +117,10 @@ IF_BAD = "IF EXISTS (SELECT 1 FROM bad WHERE id = @id)"
 FAILURES = {
     "throws": (f"{ADD} SELECT n FROM t WHERE id = @id; {IF_BAD} THROW 50000, 'no credit', 1;", "no credit"),
     "returns non-zero": (f"{ADD} {IF_BAD} RETURN 7;", "returned 7"),
-    "rolls back": (f"BEGIN TRANSACTION; {ADD} {IF_BAD} BEGIN ROLLBACK; RETURN; END; COMMIT;", "(?i)rolled back|transaction count"),
+    "rolls back": (
+        f"BEGIN TRANSACTION; {ADD} {IF_BAD} BEGIN ROLLBACK; RETURN; END; COMMIT;",
+        "(?i)transaction count",
+    ),
     "divides by zero": (f"SET XACT_ABORT ON; {ADD} {IF_BAD} UPDATE t SET n = n / 0 WHERE id = @id;", "(?i)by zero"),
 }
 
@@ -136,7 +153,9 @@ def test_stop_on_error_stops_the_other_batches_until_they_are_cleared(db):
     counters(db, 40, FAILURES["throws"][0])
     db.run("INSERT INTO bad VALUES (5)")
     batches = snapshot(db, concurrency=2)
-    for batch, message in zip(batches, ("15 rows of this batch not called", "Another batch has a failed row"), strict=True):
+    for batch, message in zip(
+        batches, ("15 rows of this batch not called", "Another batch has a failed row"), strict=True
+    ):
         with pytest.raises(RowsFailedError, match=message):
             call_batch(db.database, batch, stop_on_error=True)
     assert tally(db) == {1: 4, 0: 36}
@@ -169,3 +188,12 @@ def test_an_expired_run_refuses_to_go_on(db):
     with pytest.raises(EtlSqlError, match="lay unfinished for 30 days"):
         call_batch(db.database, batch)
     assert (tally(db), db.work_tables()) == ({1: 3}, [])
+
+
+@pytest.mark.server
+def test_a_procedure_that_rolls_back_and_redoes_its_work_is_not_called_again(db):
+    counters(db, 10, f"{ADD} {IF_BAD} BEGIN ROLLBACK; DELETE FROM bad; {ADD} END;")
+    db.run("INSERT INTO bad VALUES (5)")
+    with pytest.raises(RowsFailedError, match="row 5 .* after a ROLLBACK of its own stands"):
+        call_all(db, snapshot(db))
+    assert tally(db) == {1: 10}

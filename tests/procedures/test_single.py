@@ -37,7 +37,9 @@ def test_bad_arguments_are_refused_before_the_call(db, arguments, message):
     assert db.all() == [(0,)]
 
 
-@pytest.mark.parametrize(("ending", "message"), [("THROW 50000, 'too late', 1;", "too late"), ("RETURN 4", "returned 4")])
+@pytest.mark.parametrize(
+    ("ending", "message"), [("THROW 50000, 'too late', 1;", "too late"), ("RETURN 4", "returned 4")]
+)
 def test_a_failure_after_an_update_and_a_select_is_undone(db, ending, message):
     db.run(COUNTER, f"CREATE PROCEDURE p AS UPDATE t SET n = 1; SELECT n FROM t; {ending}")
     with pytest.raises(EtlSqlError, match=message):

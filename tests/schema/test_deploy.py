@@ -30,7 +30,13 @@ def test_objects_are_created_in_dependency_order_and_a_plan_changes_nothing(db):
         "x.sql": "CREATE TABLE s.x (id int PRIMARY KEY, y int REFERENCES s.y (id))",
         "y.sql": "CREATE TABLE s.y (id int PRIMARY KEY, x int REFERENCES s.x)\nGO\nCREATE SCHEMA s",
     }
-    assert summaries(db.plan(project))[:5] == ["create schema s", "create table s.x", "create table s.y", "create view s.b", "create view s.a"]
+    assert summaries(db.plan(project))[:5] == [
+        "create schema s",
+        "create table s.x",
+        "create table s.y",
+        "create view s.b",
+        "create view s.a",
+    ]
     with db.database.open() as backend:
         assert not backend.schema_exists("s")
         assert backend.table_names("etlsql") == []
@@ -83,7 +89,9 @@ def test_a_new_column_shows_through_two_select_star_views(db):
     db.deploy(f"CREATE TABLE t (a int){views}")
     db.run("INSERT INTO t VALUES (1)")
     applied = db.converge(f"CREATE TABLE t (a int, b int NOT NULL DEFAULT 7){views}")
-    assert [step.sql[0] for step in applied.steps[1:]] == [f"EXEC sp_refreshview N'[dbo].[{name}]';" for name in ("v", "top_view")]
+    assert [step.sql[0] for step in applied.steps[1:]] == [
+        f"EXEC sp_refreshview N'[dbo].[{name}]';" for name in ("v", "top_view")
+    ]
     assert (db.all("v"), db.all("top_view")) == ([(1, 7)], [(1, 7)])
 
 
@@ -96,7 +104,11 @@ def test_a_column_added_mid_table_and_a_widened_key_keep_rows_and_indexes(db):
     db.run(FILL, "INSERT INTO child VALUES (1)")
     db.converge(project.format("bigint", "born date,", 20))
     assert db.rows("SELECT id, name FROM t ORDER BY id") == ROWS
-    for sql in ("INSERT INTO t (id, name) VALUES (0, 'Ann')", "INSERT INTO t (id) VALUES (1)", "INSERT INTO child VALUES (9)"):
+    for sql in (
+        "INSERT INTO t (id, name) VALUES (0, 'Ann')",
+        "INSERT INTO t (id) VALUES (1)",
+        "INSERT INTO child VALUES (9)",
+    ):
         with pytest.raises(EtlSqlError):
             db.run(sql)
 
@@ -133,16 +145,26 @@ def test_a_column_with_values_is_dropped_only_if_that_very_column_is_allowed(fil
     assert filled.all() == [(1,), (2,), (3,)]
 
 
-@pytest.mark.parametrize(("changed", "message"), [("NOT NULL", "1 rows have no name"), ("NULL, age int NOT NULL", "3 rows would need a value for age")])
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [("NOT NULL", "1 rows have no name"), ("NULL, age int NOT NULL", "3 rows would need a value for age")],
+)
 def test_not_null_without_values_is_refused(filled, changed, message):
     with pytest.raises(EtlSqlError, match=message):
         filled.deploy(PEOPLE.replace("NULL", changed))
 
 
 def test_what_the_project_lacks_is_left_alone_unless_dropping_is_asked_for(filled):
-    filled.run("CREATE TABLE extra (a int); INSERT INTO extra VALUES (1); ALTER TABLE t ADD CONSTRAINT ck CHECK (id > 0)", "CREATE VIEW ev AS SELECT a FROM extra")
+    filled.run(
+        "CREATE TABLE extra (a int); INSERT INTO extra VALUES (1); ALTER TABLE t ADD CONSTRAINT ck CHECK (id > 0)",
+        "CREATE VIEW ev AS SELECT a FROM extra",
+    )
     found = filled.converge(PEOPLE)
-    assert (sorted(found.extras), found.drifted(), found.drifted(ignore_extras=True)) == (["check ck on dbo.t", "table dbo.extra", "view dbo.ev"], True, False)
+    assert (sorted(found.extras), found.drifted(), found.drifted(ignore_extras=True)) == (
+        ["check ck on dbo.t", "table dbo.extra", "view dbo.ev"],
+        True,
+        False,
+    )
     assert not filled.plan(PEOPLE, exclude=["dbo.e*", "dbo.t.ck"], drop=True).drifted()
     with pytest.raises(EtlSqlError, match="drop table dbo.extra: 1 rows would be lost"):
         filled.deploy(PEOPLE, drop=True)
@@ -151,14 +173,21 @@ def test_what_the_project_lacks_is_left_alone_unless_dropping_is_asked_for(fille
 
 
 def test_an_unsupported_object_stops_the_deploy_unless_excluded(db):
-    project = {"t.sql": PEOPLE, "m.sql": "CREATE TABLE m (a int) WITH (MEMORY_OPTIMIZED = ON)\nGO\nCREATE INDEX i ON m (a)"}
+    project = {
+        "t.sql": PEOPLE,
+        "m.sql": "CREATE TABLE m (a int) WITH (MEMORY_OPTIMIZED = ON)\nGO\nCREATE INDEX i ON m (a)",
+    }
     with pytest.raises(EtlSqlError, match="m.sql, line 1: dbo.m needs a memory-optimised table"):
         db.deploy(project)
     assert db.converge(project, exclude=["dbo.m"]).notes[0].startswith("Excluded: dbo.m")
 
 
 def test_a_failure_undoes_everything_and_names_the_file_and_line(filled):
-    project = {"t.sql": PEOPLE.replace(")", ", n int)", 2).replace("(10, n int)", "(10)"), "pre-deploy.sql": "DELETE FROM t", "v.sql": "\n\nCREATE VIEW v AS SELECT nope FROM t"}
+    project = {
+        "t.sql": PEOPLE.replace(")", ", n int)", 2).replace("(10, n int)", "(10)"),
+        "pre-deploy.sql": "DELETE FROM t",
+        "v.sql": "\n\nCREATE VIEW v AS SELECT nope FROM t",
+    }
     with pytest.raises(EtlSqlError, match="v.sql, line 3: cannot create view dbo.v: .*nope"):
         filled.deploy(project)
     assert filled.all() == ROWS
@@ -216,7 +245,11 @@ def test_scratch_tables_can_be_built_elsewhere(db, new_db):
 
 def test_the_example_project_adds_fullname_to_a_filled_table(db):
     customer = (ROOT / "sql/SalesLT/tables/Customer.sql").read_text()
-    db.run("CREATE SCHEMA SalesLT", customer[: customer.rindex(",")] + ")", "INSERT INTO SalesLT.Customer (FirstName, LastName) VALUES ('A', 'B')")
+    db.run(
+        "CREATE SCHEMA SalesLT",
+        customer[: customer.rindex(",")] + ")",
+        "INSERT INTO SalesLT.Customer (FirstName, LastName) VALUES ('A', 'B')",
+    )
     before = db.all("SalesLT.Customer")
     assert "add column SalesLT.Customer.FullName" in summaries(db.converge(ROOT / "sql"))
     assert db.all("SalesLT.Customer") == [(*before[0], None)]

@@ -12,7 +12,14 @@ FAMILIES = {
     "number": (["tinyint", "int", "bigint", "decimal(5,1)", "decimal(9,2)"], ["NULL", "1", "200"]),
     "text": (["nvarchar(2)", "nvarchar(6)", "varchar(6)", "nvarchar(30)"], ["NULL", "'a'", "N'é'"]),
 }
-LARGER = {"int": "70000", "bigint": "5000000000", "decimal(5,1)": "1.5", "decimal(9,2)": "1.25", "nvarchar(6)": "'abcdef'", "nvarchar(30)": "'abcdefgh'"}
+LARGER = {
+    "int": "70000",
+    "bigint": "5000000000",
+    "decimal(5,1)": "1.5",
+    "decimal(9,2)": "1.25",
+    "nvarchar(6)": "'abcdef'",
+    "nvarchar(30)": "'abcdefgh'",
+}
 NAMES = {"a": "number", "b": "number", "c": "text", "d": "text"}
 
 

@@ -16,7 +16,9 @@ SDK = """<Project><Sdk Name="Microsoft.Build.Sql" /><ItemGroup>
   <SqlCmdVariable Include="Size"><DefaultValue>5</DefaultValue></SqlCmdVariable>
 </ItemGroup></Project>"""
 FILES = {
-    "dbo/Tables/a b.sql": "/* é $(Unset) */\r\nCREATE TABLE [dbo].[a b] ([c] NVARCHAR ($(Size)));\r\nGO\r\n".encode("utf-16"),
+    "dbo/Tables/a b.sql": "/* é $(Unset) */\r\nCREATE TABLE [dbo].[a b] ([c] NVARCHAR ($(Size)));\r\nGO\r\n".encode(
+        "utf-16"
+    ),
     "scripts/after.sql": '\ufeff/* :r nothing.sql */\n:setvar Word "a b"\nDECLARE @n int;\n:r .\\Seed.sql\nGO\nPRINT 2',
     "scripts/seed.sql": "PRINT '$(Word)';",
     "old/gone.sql": "CREATE TABLE gone (a int)",
@@ -77,7 +79,11 @@ def test_what_is_read_can_be_written_and_read_again(read):
         key: sorted(render.create(each)[0].splitlines()) for key, each in first.items()
     }
     assert set(second["object", "s", "t"].parts) == set(first["object", "s", "t"].parts)
-    for clause in ("[b] [s].[code] NOT NULL DEFAULT 'a' + 'b'", "REFERENCES [s].[t] ([a]) ON DELETE SET NULL", "NOCHECK CONSTRAINT [ck]"):
+    for clause in (
+        "[b] [s].[code] NOT NULL DEFAULT 'a' + 'b'",
+        "REFERENCES [s].[t] ([a]) ON DELETE SET NULL",
+        "NOCHECK CONSTRAINT [ck]",
+    ):
         assert clause in written
 
 
@@ -102,7 +108,10 @@ def test_what_is_not_managed_is_named(read, sql, named):
     [
         ("\n\nCREATE TABLE t (\na int NOT NOLL)", r"objects.sql, line 4: Expected \) but found 'NOT'"),
         ("CREATE TABLE t (a int DEFAULT 'open)", "line 1: The ' is never closed"),
-        ({"a.sql": "CREATE TABLE t (a int)", "b.sql": "CREATE VIEW T AS SELECT 1"}, "b.sql, line 1: .* defined in a.sql, line 1 too"),
+        (
+            {"a.sql": "CREATE TABLE t (a int)", "b.sql": "CREATE VIEW T AS SELECT 1"},
+            "b.sql, line 1: .* defined in a.sql, line 1 too",
+        ),
         ("CREATE TABLE t (a nvarchar($(Size)))", "variable Size has no value"),
         ("CREATE TABLE t (a intt)", "has the type dbo.intt"),
         ("CREATE INDEX i ON t (a)", "does not create the table dbo.t"),

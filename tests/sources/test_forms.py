@@ -91,7 +91,9 @@ FORMS = {
     "month first": CLEAN.replace("2024-03-25", "3/25/2024 12:00:00 AM").replace("2024-04-03", "4/3/2024"),
     "named months": CLEAN.replace("2024-03-25", "25-Mar-2024").replace("2024-04-03", '"April 3, 2024"'),
     "compact dates": CLEAN.replace("2024-03-25", "20240325").replace("2024-04-03", "2024/4/3"),
-    "workbook": workbook(notes=[["Read me"]], data=[["Title"], [], HEADER, *[(a, b, float(c), d) for a, b, c, d in ROWS]]),
+    "workbook": workbook(
+        notes=[["Read me"]], data=[["Title"], [], HEADER, *[(a, b, float(c), d) for a, b, c, d in ROWS]]
+    ),
 }
 
 
@@ -214,7 +216,9 @@ TABLES = st.lists(
     title=st.booleans(),
     piece=st.sampled_from([7, 1 << 20]),
 )
-def test_random_tables_in_random_forms(read, monkeypatch, rows, delimiter, ending, encoding, marks, date_form, title, piece):
+def test_random_tables_in_random_forms(
+    read, monkeypatch, rows, delimiter, ending, encoding, marks, date_form, title, piece
+):
     monkeypatch.setattr(delimited, "PIECE", piece)
     rows = [*rows, (0, "last", Decimal("0.50"), dt.date(2024, 12, 31), True)]  # It settles every column.
     spell = str.maketrans({",": marks[0], ".": marks[1]})
@@ -222,7 +226,9 @@ def test_random_tables_in_random_forms(read, monkeypatch, rows, delimiter, endin
     for n, text, amount, day, flag in rows:
         number = None if amount is None else f"{amount:,}".translate(spell)
         lines.append([f"{n:,}".translate(spell), text, number, day and day.strftime(date_form), flag])
-    csv.writer(file := io.StringIO(), delimiter=delimiter, lineterminator=ending, quoting=csv.QUOTE_NONNUMERIC).writerows(lines)
+    csv.writer(
+        file := io.StringIO(), delimiter=delimiter, lineterminator=ending, quoting=csv.QUOTE_NONNUMERIC
+    ).writerows(lines)
     columns = "n int, some_text nvarchar(8), amount decimal(9,2), day date, flag bit"
     assert read(file.getvalue().encode(encoding), columns) == rows
 
@@ -240,7 +246,9 @@ def test_the_election_file_needs_no_option(db, public_data):
     texts = "Wahlart Gebietsart Gebietsnummer Gebietsname UegGebietsart UegGebietsnummer Gruppenart Gruppenname Bemerkung Gewählt"
     kinds = {"nvarchar(200)": texts, "date": "Wahltag", "int": "Gruppenreihenfolge Stimme Anzahl VorpAnzahl"}
     kinds["decimal(18,6)"] = "Prozent VorpProzent DiffProzent DiffProzentPkt"
-    db.run(f"CREATE TABLE t (id int IDENTITY, {', '.join(f'[{name}] {kind}' for kind in kinds for name in kinds[kind].split())})")
+    db.run(
+        f"CREATE TABLE t (id int IDENTITY, {', '.join(f'[{name}] {kind}' for kind in kinds for name in kinds[kind].split())})"
+    )
     result = db.load(public_data / "election" / "kerg2.csv", mode="append")
     assert (counts(result), result.encoding) == ({"inserted": 15_617}, "utf-8")
     assert db.rows("SELECT Prozent, Wahltag FROM t WHERE id = 2") == [(Decimal("82.5122"), dt.date(2025, 2, 23))]

@@ -72,10 +72,16 @@ def test_a_token_in_the_query_reaches_no_log_or_error(web, caplog):
     with caplog.at_level(logging.DEBUG), pytest.raises(EtlSqlError) as raised:
         fetch(f"{web.url}/f?sig=t0ken", timeout=0.2)
     assert web.requests[0][0] == "/f?sig=t0ken"
-    assert "t0ken" not in f"{caplog.text} {raised.getrepr(style='native', chain=True)}".replace("sig=t0ken\", timeout", "")
+    assert "t0ken" not in f"{caplog.text} {raised.getrepr(style='native', chain=True)}".replace(
+        'sig=t0ken", timeout', ""
+    )
 
 
-@pytest.mark.parametrize("answer", [(200, {"Content-Length": 10**12}, b""), (200, {"Content-Encoding": "gzip"}, gzip.compress(b"0" * 10**7))], ids=["stated", "packed"])
+@pytest.mark.parametrize(
+    "answer",
+    [(200, {"Content-Length": 10**12}, b""), (200, {"Content-Encoding": "gzip"}, gzip.compress(b"0" * 10**7))],
+    ids=["stated", "packed"],
+)
 def test_a_download_past_the_limit_is_refused(web, answer):
     web.routes["/f"] = [answer]
     with pytest.raises(EtlSqlError, match="larger than max_bytes"):

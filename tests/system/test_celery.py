@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,7 +24,9 @@ DECLARE @n int = 0; WHILE @n < 100 SET @n += 1;"""
 
 @contextmanager
 def service(*command, **options):
-    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    process = subprocess.Popen(
+        [str(part) for part in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
+    )
     try:
         yield
     finally:
@@ -40,9 +41,19 @@ def postgres():
         as_user = {"user": "postgres", "cwd": folder} if os.geteuid() == 0 else {}  # It refuses to run as root.
         if as_user:
             shutil.chown(folder, "postgres")
-        subprocess.run([programs / "initdb", "-D", f"{folder}/data", "-U", "airflow", "-E", "UTF8"], check=True, capture_output=True, **as_user)
-        with service(programs / "postgres", "-D", f"{folder}/data", "-h", "127.0.0.1", "-p", port, "-k", folder, **as_user):
-            wait_until(lambda: subprocess.call([programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]) == 0, "PostgreSQL")
+        subprocess.run(
+            [programs / "initdb", "-D", f"{folder}/data", "-U", "airflow", "-E", "UTF8"],
+            check=True,
+            capture_output=True,
+            **as_user,
+        )
+        with service(
+            programs / "postgres", "-D", f"{folder}/data", "-h", "127.0.0.1", "-p", port, "-k", folder, **as_user
+        ):
+            wait_until(
+                lambda: subprocess.call([programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]) == 0,
+                "PostgreSQL",
+            )
             yield f"postgresql+psycopg://airflow@127.0.0.1:{port}/postgres"
 
 
@@ -70,12 +81,21 @@ def test_a_killed_worker_changes_nothing(db, tmp_path):
             (own := tmp_path / name).mkdir()
             shutil.copy(home.airflow / "airflow.cfg", own)
             command = ["celery", "worker", "--concurrency", "2", "--skip-serve-logs", "--celery-hostname", name]
-            workers.append(stack.enter_context(ui.started(command, environment | {"AIRFLOW_HOME": str(own), "TMPDIR": str(own)}, own / "log")))
+            workers.append(
+                stack.enter_context(
+                    ui.started(command, environment | {"AIRFLOW_HOME": str(own), "TMPDIR": str(own)}, own / "log")
+                )
+            )
             wait_until(lambda: "ready" in (own / "log").read_text(), f"worker {name}", 120, pause=1)  # noqa: B023
 
         api.finish(api.trigger("qualifying_ingest", files=data.F1_FILES))
         run = api.trigger("balance_update")
-        wait_until(lambda: [each["state"] for each in api.instances(run)].count("running") == 4, "four batches at once", 180, pause=0.5)
+        wait_until(
+            lambda: [each["state"] for each in api.instances(run)].count("running") == 4,
+            "four batches at once",
+            180,
+            pause=0.5,
+        )
         wait_until(lambda: db.value("SELECT COUNT(*) FROM dbo.CustBalance WHERE Updated = 1"), "the first rows")
         for process in [victim := psutil.Process(workers[0].pid), *victim.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):

@@ -25,8 +25,19 @@ def test_deploy_load_query_and_plan(db, web):
     assert "No changes." in ok(db, "plan", project, "--check")
     web.routes["/f.csv"] = [b"nr;amount;at\n1;0,0000000001;2024-01-02 03:04:05.678\n"]
     result = json.loads(ok(db, "load", f"{web.url}/f.csv", "--table", "t", "--key", "id", "--map", "nr=id", "--json"))
-    assert [result[name] for name in ("rows_read", "inserted", "updated", "unchanged", "deleted", "rejected")] == [1, 1, 0, 0, 0, 0]
-    assert json.loads(ok(db, "query", "SELECT * FROM t")) == {"id": 1, "amount": "0.0000000001", "at": "2024-01-02T03:04:05.678000"}
+    assert [result[name] for name in ("rows_read", "inserted", "updated", "unchanged", "deleted", "rejected")] == [
+        1,
+        1,
+        0,
+        0,
+        0,
+        0,
+    ]
+    assert json.loads(ok(db, "query", "SELECT * FROM t")) == {
+        "id": 1,
+        "amount": "0.0000000001",
+        "at": "2024-01-02T03:04:05.678000",
+    }
 
 
 def test_call_once_and_for_each_and_go_on_after_a_failure(db):
@@ -55,17 +66,29 @@ def test_call_once_and_for_each_and_go_on_after_a_failure(db):
 )
 def test_a_failure_is_a_message(db, arguments, message):
     done = run_cli(db.database, *arguments)
-    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr, "hunter2" in done.stderr) == (1, True, False, False)
+    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr, "hunter2" in done.stderr) == (
+        1,
+        True,
+        False,
+        False,
+    )
 
 
 @pytest.mark.embedded
 def test_an_airflow_connection_id(db):
-    done = run_cli(None, "query", "SELECT 1 AS a", "--conn", "mine", environment={"AIRFLOW_CONN_MINE": uri(db.database)})
+    done = run_cli(
+        None, "query", "SELECT 1 AS a", "--conn", "mine", environment={"AIRFLOW_CONN_MINE": uri(db.database)}
+    )
     assert done.stdout == '{"a": 1}\n'
 
 
 def test_the_setup_script_makes_what_first_use_would(db):
-    db.run(run_cli(None, "setup-sql").stdout.replace("CREATE SCHEMA [etlsql];", "" if db.embedded else "CREATE SCHEMA [etlsql];"), TABLE)
+    db.run(
+        run_cli(None, "setup-sql").stdout.replace(
+            "CREATE SCHEMA [etlsql];", "" if db.embedded else "CREATE SCHEMA [etlsql];"
+        ),
+        TABLE,
+    )
     assert db.load("id\n1\n").inserted == 1
 
 
@@ -79,7 +102,9 @@ def test_the_setup_script_makes_what_first_use_would(db):
 )
 def test_no_heavy_library_is_imported(code):
     script = f"import sys; {code}; print([name for name in {HEAVY} if name in sys.modules])"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.endswith("[]\n")
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.endswith(
+        "[]\n"
+    )
 
 
 def test_the_core_imports_no_airflow():
@@ -92,7 +117,13 @@ def test_the_core_imports_no_airflow():
 
 def test_airflow_lists_the_provider_and_its_connection_type():
     def airflow(*arguments):
-        return subprocess.run([sys.executable, "-m", "airflow", *arguments, "-o", "plain"], env=os.environ, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [sys.executable, "-m", "airflow", *arguments, "-o", "plain"],
+            env=os.environ,
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
 
     assert "airflow-provider-etlsql" in airflow("providers", "list")
     assert "trust_server_certificate" in airflow("providers", "widgets")

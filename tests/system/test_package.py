@@ -15,7 +15,14 @@ pytestmark = pytest.mark.package
 def test_the_installed_demo_runs(tmp_path, source):
     def run(program, *arguments):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        done = subprocess.run([tmp_path / "venv" / "bin" / program, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [tmp_path / "venv" / "bin" / program, *arguments],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

@@ -16,7 +16,9 @@ def test_secrets_are_generated_once_and_cover_the_compose_file(tmp_path):
     first = (tmp_path / ".env").read_text()
     assert subprocess.run(command, capture_output=True, check=False).returncode == 1
     assert ((tmp_path / ".env").read_text(), (tmp_path / ".env").stat().st_mode & 0o777) == (first, 0o600)
-    required = {part.partition(":?")[0] for part in (ROOT / "docker-compose.yaml").read_text().split("${") if ":?" in part[:25]}
+    required = {
+        part.partition(":?")[0] for part in (ROOT / "docker-compose.yaml").read_text().split("${") if ":?" in part[:25]
+    }
     assert required == {line.partition("=")[0] for line in first.splitlines()}
 
 
@@ -36,7 +38,9 @@ def test_prepare_makes_data_connections_and_the_login_and_can_run_again(db, new_
     db.run(f"DROP DATABASE {production}")
 
     def run(*arguments):
-        return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [sys.executable, *arguments], env=environment, capture_output=True, text=True, check=True
+        ).stdout
 
     run(ROOT / "stack" / "prepare.py")
     db.run("UPDATE CustBalance SET Updated = 1")

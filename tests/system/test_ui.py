@@ -61,7 +61,9 @@ def trigger(page, api, dag_id):
     page.get_by_role("button", name=re.compile("Trigger")).first.click()
     picture(page, f"trigger-{dag_id}")
     page.get_by_role("dialog").get_by_role("button", name="Trigger", exact=True).click()
-    return wait_until(lambda: next((run for run in api.runs(dag_id) if run["dag_run_id"] not in known), None), "a run", pause=1)
+    return wait_until(
+        lambda: next((run for run in api.runs(dag_id) if run["dag_run_id"] not in known), None), "a run", pause=1
+    )
 
 
 def task_page(api, run, path):
@@ -91,7 +93,10 @@ def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
     picture(page, "log")
     [by_asset] = wait_until(lambda: api.runs("customer_fullname_elt"), "the asset to trigger the ELT", 120, pause=1)
     api.finish(by_asset)
-    assert Db(EmbeddedFile(tmp_path / "demo.duckdb"), tmp_path).value("SELECT COUNT(FullName) FROM SalesLT.Customer") == 1000
+    assert (
+        Db(EmbeddedFile(tmp_path / "demo.duckdb"), tmp_path).value("SELECT COUNT(FullName) FROM SalesLT.Customer")
+        == 1000
+    )
     [asset] = (each for each in api("GET", "assets")["assets"] if each["uri"].endswith("/CustomerFullName"))
     page.goto(f"{api.url}/assets/{asset['id']}")
     picture(page, "assets")
@@ -99,7 +104,9 @@ def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
     run = trigger(page, api, "schema_deploy")
 
     def answer(expected_state):
-        wait_until(lambda: any(each["state"] == "awaiting_input" for each in api.instances(run)), "the approval", 180, pause=1)
+        wait_until(
+            lambda: any(each["state"] == "awaiting_input" for each in api.instances(run)), "the approval", 180, pause=1
+        )
         page.goto(task_page(api, run, "approve/required_actions"))
         page.get_by_text("create table dbo.qualifying").first.wait_for()
         picture(page, "approval")
@@ -107,7 +114,9 @@ def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
         api.finish(run, expected_state)
 
     # The database changes while the approver reads, so what they approve is no longer the plan.
-    wait_until(lambda: any(each["state"] == "awaiting_input" for each in api.instances(run)), "the approval", 180, pause=1)
+    wait_until(
+        lambda: any(each["state"] == "awaiting_input" for each in api.instances(run)), "the approval", 180, pause=1
+    )
     production.run("CREATE TABLE hotfix (a int)")
     answer("failed")
     page.goto(task_page(api, run, "deploy_production"))

@@ -82,6 +82,9 @@ class EmbeddedBackend(Backend):
             break
         self._drain(results, limit=1)
 
+    def steady_reads(self, may_block: bool) -> None:
+        return  # Nobody else can write meanwhile.
+
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch]) -> None:
         with self._storage.atomic():
             for batch in batches:

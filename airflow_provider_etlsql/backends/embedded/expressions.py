@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _GLOBALS = {
+    "dbts": functions.SCALARS["min_active_rowversion"](),
     "rowcount": Value("CAST($rowcount AS INTEGER)", INT),
     "trancount": Value("CAST($trancount AS INTEGER)", INT),
 }

@@ -52,6 +52,7 @@ class Frame:
     types: dict[str, SqlType] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     nesting: int = 0
+    callers_depth: int = 0  # @@TRANCOUNT when the procedure was called
 
     def declare(self, name: str, sql_type: SqlType, value: Any = None) -> None:
         self.types[name] = sql_type
@@ -105,14 +106,14 @@ class Interpreter:
                 frame.declare(
                     parameter.name.lower(), parameter.type, self._evaluate(parameter.default, parameter.type, frame)
                 )
-        depth = self.storage.depth
+        frame.callers_depth = self.storage.depth
         try:
             yield from self._run(body, frame)
             code.append(0)
         except _Return as returned:
             code.append(returned.code)
-        if self.storage.depth != depth:
-            raise DatabaseError(f"The procedure {name} rolled back, or left the transaction count changed.")
+        if self.storage.depth != frame.callers_depth:
+            raise DatabaseError(f"The procedure {name} left the transaction count changed.")
 
     def _known_procedure(self, name: Name) -> tuple[list[Parameter], list[Statement]]:
         if (procedure := self._translated.get(name) or self.procedure(name)) is None:
@@ -215,6 +216,9 @@ class Interpreter:
             case "IDENTITY_INSERT", operands:
                 self._identity_insert = Name.parse(operands[0]) if operands else None
             case "BEGIN" | "COMMIT" | "ROLLBACK" as word, _:
+                ends_it = word == "ROLLBACK" or (word == "COMMIT" and self.storage.depth == frame.callers_depth)
+                if frame.callers_depth and ends_it:
+                    raise DatabaseError(f"The procedure's {word} would change its caller's transaction count.")
                 getattr(self.storage, word.lower())()
             case _:
                 raise UnsupportedError(f"this form of {command.word}")

@@ -176,10 +176,9 @@ def _as_text(value: Value, style: int | None) -> str:
         return value.sql
     if style in _DATE_STYLES and (source.family == "datetime" or style != 120):
         return f"strftime({value.sql}, '{_DATE_STYLES[style]}')"
-    if (
-        (style in (None, 120, 121)
-        and source.name in ("date", "datetime2", "time"))
-        or (style, source.name) == (121, "datetime")
+    if (style in (None, 120, 121) and source.name in ("date", "datetime2", "time")) or (style, source.name) == (
+        121,
+        "datetime",
     ):
         pattern = {"date": "%Y-%m-%d", "time": "%H:%M:%S.%f0"}.get(source.name, "%Y-%m-%d %H:%M:%S.%f0")
         moment = f"DATE '2000-01-01' + {value.sql}" if source.name == "time" else value.sql

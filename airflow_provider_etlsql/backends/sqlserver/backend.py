@@ -6,9 +6,9 @@ import hashlib
 import logging
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Row, RowCalls
 from airflow_provider_etlsql.backends.connection import Server
@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _LOCK = """DECLARE @result int;
 EXEC @result = sp_getapplock @Resource = ?, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = ?;
 SELECT @result;"""
+_ISOLATION = "SELECT is_read_committed_snapshot_on, snapshot_isolation_state FROM sys.databases WHERE name = DB_NAME()"
 _BROKEN_LINK = re.compile("connection|broken pipe|timed? ?out|eof|io error", re.IGNORECASE)
 
 
@@ -33,9 +35,21 @@ class SqlServerBackend(Backend):
         self.work_schema = server.work_schema
         self._lock_milliseconds = int(lock_timeout * 1000)
         self._connection = driver.connect(server)
+        self._stuck = False
         self.execute(f"SET NOCOUNT ON; SET LOCK_TIMEOUT {self._lock_milliseconds};")
 
+    def wait(self, work: Callable[[], T], cancel: Callable[[], object]) -> T:
+        return driver.interruptible(work, cancel, on_stuck=lambda: setattr(self, "_stuck", True))
+
+    def release(self, cursor_or_connection: Any) -> None:
+        """Closing would wait for a statement that ignored its cancel. The end of the process rolls that one back."""
+        if not self._stuck:
+            with suppress(Exception):
+                cursor_or_connection.close()
+
     def cursor(self) -> Any:
+        if self._stuck:
+            raise TransientError("The connection is busy with a statement that could not be cancelled.")
         try:
             return self._connection.cursor()
         except Exception as error:
@@ -52,10 +66,9 @@ class SqlServerBackend(Backend):
 
         cursor = self.cursor()
         try:
-            return driver.interruptible(run, cursor.cancel)
+            return self.wait(run, cursor.cancel)
         finally:
-            with suppress(Exception):
-                cursor.close()
+            self.release(cursor)
 
     def start(self, cursor: Any, sql: str, parameters: Sequence[Any]) -> None:
         """Run a batch up to its first result set, or to its end."""
@@ -76,6 +89,11 @@ class SqlServerBackend(Backend):
 
         return read(self, sql, parameters)
 
+    def steady_reads(self, may_block: bool) -> None:
+        [(versioned, snapshots)] = self.rows(_ISOLATION)
+        if not versioned and (snapshots == 1 or may_block):
+            self.execute(f"SET TRANSACTION ISOLATION LEVEL {'SNAPSHOT' if snapshots == 1 else 'SERIALIZABLE'}")
+
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch]) -> None:
         stop = threading.Event()
         failures: list[BaseException] = []
@@ -90,9 +108,10 @@ class SqlServerBackend(Backend):
             except BaseException as error:
                 failures.append(error)
 
-        with closing(self.cursor()) as cursor:
+        with ExitStack() as stack:
+            stack.callback(self.release, cursor := self.cursor())
             try:
-                driver.interruptible(
+                self.wait(
                     lambda: cursor.bulkcopy_arrow(table.sql, feed(), timeout=0, table_lock=True, keep_nulls=True),
                     stop.set,
                 )
@@ -129,8 +148,7 @@ class SqlServerBackend(Backend):
         return catalog.read(self)
 
     def close(self) -> None:
-        with suppress(Exception):
-            self._connection.close()
+        self.release(self._connection)
 
 
 def _log_messages(cursor: Any) -> None:

@@ -7,9 +7,12 @@ from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, RowCall
 from airflow_provider_etlsql.backends.sqlserver.driver import TRANSIENT_NUMBERS
 from airflow_provider_etlsql.errors import DatabaseError
 
+_COUNT_MISMATCH = 266  # SQL Server's error for a procedure that returns with another @@TRANCOUNT
+
 # A row's marker is written before its call, so the two commit or roll back together whatever the procedure does to
 # the transaction. Counting the markers finds a procedure that rolled back and then began a transaction of its own.
-_LOOP = """DECLARE @row bigint, @called bigint = 0, @marked bigint, @code int, @number int, @error nvarchar(4000){variables};
+_LOOP = """DECLARE @row bigint, @called bigint = 0, @marked bigint;
+DECLARE @code int, @number int, @error nvarchar(4000){variables};
 DECLARE pending CURSOR LOCAL STATIC FOR
     SELECT s.position{values} FROM {snapshot} AS s
     WHERE s.position BETWEEN {first} AND {last}
@@ -28,8 +31,8 @@ BEGIN TRY
         SET @called += 1;
         FETCH NEXT FROM pending INTO @row{names};
     END;
-    IF @code <> 0 SET @error = CONCAT(N'The procedure returned ', @code, N'.');
-    ELSE IF @@TRANCOUNT <> 1 SET @error = N'The procedure rolled back, or left the transaction count changed.';
+    IF @@TRANCOUNT <> 1 SELECT @number = {escaped}, @error = N'The procedure left the transaction count changed.';
+    ELSE IF @code <> 0 SET @error = CONCAT(N'The procedure returned ', @code, N'.');
     ELSE IF (SELECT COUNT_BIG(*) FROM {done} WHERE position BETWEEN {first} AND {last}) <> @marked + @called
         SELECT @row = NULL, @error = N'The procedure rolled back.';
 END TRY
@@ -51,6 +54,7 @@ def call_chunk(backend: Backend, calls: RowCalls, first: int, last: int) -> Chun
         procedure=calls.procedure.sql,
         snapshot=calls.snapshot.sql,
         done=calls.done.sql,
+        escaped=_COUNT_MISMATCH,
         first=first,
         last=last,
     )
@@ -59,4 +63,6 @@ def call_chunk(backend: Backend, calls: RowCalls, first: int, last: int) -> Chun
     except DatabaseError as error:  # Some errors end the batch without reaching CATCH.
         backend.rollback()
         return ChunkFailure(None, str(error))
-    return None if message is None else ChunkFailure(row, message, number in TRANSIENT_NUMBERS)
+    return (
+        None if message is None else ChunkFailure(row, message, number in TRANSIENT_NUMBERS, number == _COUNT_MISMATCH)
+    )

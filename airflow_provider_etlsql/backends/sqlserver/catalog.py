@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.sqlserver.tables import TableReader
+from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.tsql.definitions import read_parameters
 from airflow_provider_etlsql.tsql.model import (
     AliasType,
@@ -43,9 +44,12 @@ WHERE object_id IN (SELECT object_id FROM sys.tables)
   AND (is_masked = 1 OR encryption_type > 0 OR is_filestream = 1 OR xml_collection_id <> 0)"""
 _SPECIAL_INDEXES = """SELECT object_id, name, type_desc FROM sys.indexes
 WHERE type > 2 OR (type > 0 AND object_id IN (SELECT object_id FROM sys.views))"""
+_MAY_SEE = """SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')
+    + HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'CONTROL')"""
 _PROCEDURE = """SELECT OBJECT_ID(?, 'P'), OBJECT_DEFINITION(OBJECT_ID(?)),
     CAST(COLLATIONPROPERTY(CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)), 'CodePage') AS int)"""
-_PARAMETERS = """SELECT name, TYPE_NAME(system_type_id), max_length, precision, scale, is_output
+_PARAMETERS = """SELECT name, CASE WHEN is_readonly = 1 THEN 'table' ELSE TYPE_NAME(system_type_id) END,
+    max_length, precision, scale, is_output
 FROM sys.all_parameters WHERE object_id = OBJECT_ID(?) AND parameter_id > 0 ORDER BY parameter_id"""
 
 _MODULES = {"V": "view", "P": "procedure", "FN": "function", "IF": "function", "TF": "function", "TR": "trigger"}
@@ -75,7 +79,7 @@ def parameters(backend: Backend, procedure: Name) -> list[Parameter] | None:
     return [
         replace(
             declared.get(name[1:].lower()) or Parameter(name[1:], SqlType(""), default="unknown"),
-            type=_AS_VARIABLES.get(base) or SqlType.from_catalog(base or "table", length, precision, scale),
+            type=_AS_VARIABLES.get(base) or SqlType.from_catalog(base or "CLR type", length, precision, scale),
             code_page=code_page or 1252,
             output=bool(output),
         )
@@ -84,6 +88,8 @@ def parameters(backend: Backend, procedure: Name) -> list[Parameter] | None:
 
 
 def read(backend: Backend) -> list[Definition]:
+    if not backend.value(_MAY_SEE):
+        raise EtlSqlError("This login would see only part of the catalog. Grant it VIEW DEFINITION on the database.")
     return list(_Catalog(backend).definitions())
 
 

@@ -20,7 +20,7 @@ TRANSIENT_NUMBERS = frozenset(
     | {49918, 49919, 49920}
 )
 _LIBRARIES = "On Debian or Ubuntu, run: apt-get install libltdl7 libkrb5-3 libgssapi-krb5-2"
-_CANCEL_SECONDS = 10
+_CANCEL_SECONDS = 4  # Airflow kills a task five seconds after asking it to stop.
 
 
 def connect(server: Server) -> Any:
@@ -74,7 +74,7 @@ def without_prefix(message: str) -> str:
     return re.sub(r"^(\[(Microsoft|ODBC Driver \d+ for SQL Server|SQL Server)\])+", "", message)
 
 
-def interruptible(work: Callable[[], T], cancel: Callable[[], object]) -> T:
+def interruptible(work: Callable[[], T], cancel: Callable[[], object], on_stuck: Callable[[], None]) -> T:
     """Run a driver call so that Ctrl-C, a task's time-out or a kill stops its statement.
 
     Python handles signals only on the main thread and never inside native code, so the call gets a thread of its own.
@@ -87,15 +87,19 @@ def interruptible(work: Callable[[], T], cancel: Callable[[], object]) -> T:
         except BaseException as error:  # A panic in the driver's Rust core is not an Exception.
             future.set_exception(error)
 
+    def keep_cancelling() -> None:
+        while not future.done():  # A cancel that comes before the statement has started is lost.
+            with suppress(Exception):
+                cancel()
+            wait([future], timeout=0.2)
+
     threading.Thread(target=run, daemon=True).start()
     try:
         error = future.exception()
     except BaseException:
-        for _ in range(_CANCEL_SECONDS * 5):  # A cancel that comes before the statement has started is lost.
-            with suppress(Exception):
-                cancel()
-            if wait([future], timeout=0.2).done:
-                break
+        threading.Thread(target=keep_cancelling, daemon=True).start()
+        if not wait([future], timeout=_CANCEL_SECONDS).done:
+            on_stuck()
         raise
     if error is None:
         return future.result()

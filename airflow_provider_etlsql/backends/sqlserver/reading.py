@@ -9,15 +9,15 @@ from __future__ import annotations
 import datetime as dt
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from airflow_provider_etlsql.backends.arrow import TIMESTAMP_TEXT, labelled, travels_as_text
-from airflow_provider_etlsql.backends.sqlserver.driver import interruptible
 from airflow_provider_etlsql.errors import DatabaseError
+from airflow_provider_etlsql.tsql.scripts import is_one_query
 from airflow_provider_etlsql.tsql.tokens import Reader, tokenize
 from airflow_provider_etlsql.tsql.types import SqlType
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Columns = list[tuple[str, SqlType]]
 
 _FIRST_ROWS, _MOST_ROWS, _BATCH_BYTES = 1_000, 50_000, 8 << 20
-_NOT_IN_A_SUBQUERY = frozenset({";", "ORDER", "OPTION", "FOR", "INTO", "EXEC", "EXECUTE", "INSERT", "UPDATE", "DELETE"})
+_NOT_IN_A_SUBQUERY = frozenset({";", "WITH", "ORDER", "OPTION", "FOR"})
 _BY_PYTHON_TYPE = {
     int: "bigint",
     bool: "bit",
@@ -41,37 +41,36 @@ _BY_PYTHON_TYPE = {
 @contextmanager
 def read(backend: SqlServerBackend, sql: str, parameters: Sequence[Any]) -> Iterator[Iterator[pa.RecordBatch]]:
     sql = sql.strip().removesuffix(";")
-    keys = [token.key for token in tokenize(sql)]
-    plain = keys[:1] == ["SELECT"] and _NOT_IN_A_SUBQUERY.isdisjoint(keys)
+    plain = is_one_query(sql) and _NOT_IN_A_SUBQUERY.isdisjoint(token.key for token in tokenize(sql))
     with ExitStack() as stack:
-        if not plain:
+        if not is_one_query(sql):
             stack.enter_context(backend.transaction())  # so that a first try at the batch leaves no effect
         cursor = backend.cursor()
-        stack.callback(_close, cursor)
-        interruptible(lambda: backend.start(cursor, sql, parameters), cursor.cancel)
+        stack.callback(backend.release, cursor)
+        backend.wait(lambda: backend.start(cursor, sql, parameters), cursor.cancel)
         columns = [(each[0], _described_type(*each[1:6])) for each in cursor.description or ()]
         if any(travels_as_text(sql_type) for _, sql_type in columns):
-            _close(cursor)
+            backend.release(cursor)
             again = (
                 (_as_subquery(sql, columns), parameters) if plain else (_spool(backend, sql, parameters, columns), ())
             )
             cursor = backend.cursor()
-            stack.callback(_close, cursor)
-            interruptible(lambda: backend.start(cursor, *again), cursor.cancel)
+            stack.callback(backend.release, cursor)
+            backend.wait(lambda: backend.start(cursor, *again), cursor.cancel)
         yield _batches(backend, cursor, columns)
 
 
 def _batches(backend: SqlServerBackend, cursor: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
     size, first = _FIRST_ROWS, True
     while columns:
-        batch = interruptible(lambda: cursor.arrow_batch(size), cursor.cancel)  # noqa: B023
+        batch = backend.wait(lambda: cursor.arrow_batch(size), cursor.cancel)  # noqa: B023
         if not (batch.num_rows or first):
             break
         fields = (labelled(name, data.type, kind) for (name, kind), data in zip(columns, batch.columns, strict=True))
         yield pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
         size, first = max(1, min(_MOST_ROWS, _BATCH_BYTES * batch.num_rows // max(1, batch.nbytes))), False
     while cursor.description:
-        interruptible(lambda: backend.advance(cursor), cursor.cancel)
+        backend.wait(lambda: backend.advance(cursor), cursor.cancel)
 
 
 def _described_type(python_type: type, _: None, size: int, precision: int, scale: int) -> SqlType:
@@ -99,8 +98,9 @@ def _as_subquery(sql: str, columns: Columns) -> str:
 
 def _spool(backend: SqlServerBackend, sql: str, parameters: Sequence[Any], columns: Columns) -> str:
     """Undo the first try, run the batch into a temporary table, and return the query that reads it in order."""
-    backend.rollback()
-    backend.execute("BEGIN TRANSACTION")
+    if not is_one_query(sql):
+        backend.rollback()
+        backend.execute("BEGIN TRANSACTION")
     table = f"#etlsql_{uuid.uuid4().hex}"
     definitions = ", ".join(f"c{n} {sql_type} NULL" for n, (_, sql_type) in enumerate(columns))
     backend.execute(f"CREATE TABLE {table} (row_no bigint IDENTITY(1, 1) PRIMARY KEY, {definitions})")
@@ -127,9 +127,3 @@ def _start_of_result(sql: str) -> int:
         inserting = word == "INSERT" or (inserting and word not in ("SELECT", "EXEC", "EXECUTE", "VALUES"))
         reader.skip()
     return reader.peek().start
-
-
-def _close(cursor: Any) -> None:
-    with suppress(Exception):
-        cursor.cancel()  # Another thread may still be waiting for rows.
-        cursor.close()

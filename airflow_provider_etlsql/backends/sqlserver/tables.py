@@ -11,6 +11,8 @@ from airflow_provider_etlsql.tsql.model import Check, Column, Default, ForeignKe
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 
+_TARGET = """SELECT OBJECT_ID(?), CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)),
+    (SELECT COUNT(*) FROM sys.triggers WHERE parent_id = OBJECT_ID(?) AND is_instead_of_trigger = 1 AND is_disabled = 0)"""
 _COLUMNS = """SELECT c.object_id, c.column_id, c.name, TYPE_NAME(c.system_type_id), TYPE_NAME(c.user_type_id),
     c.user_type_id, c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity, c.is_computed,
     c.generated_always_type, c.is_rowguidcol, c.is_sparse, c.collation_name,
@@ -42,16 +44,14 @@ _COMPUTED = "SELECT object_id, column_id, definition, is_persisted FROM sys.comp
 
 def describe(backend: Backend, name: Name, constraints: bool) -> Table | None:
     """Describe one table for a load, which needs to know of identity and computed columns but not their formulas."""
-    object_id, collation = backend.rows(
-        "SELECT OBJECT_ID(?), CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))", [name.sql]
-    )[0]
+    [(object_id, collation, diverted)] = backend.rows(_TARGET, [name.sql] * 2)
     if object_id is None:
         return None
     reader = TableReader(backend, f"= {object_id}", collation)
     reader.read_indexes()
     if constraints:
         reader.read_constraints()
-    return reader.table(object_id, name) if reader.columns else None
+    return replace(reader.table(object_id, name), diverted=bool(diverted)) if reader.columns else None
 
 
 class TableReader:
