@@ -124,6 +124,8 @@ def dlt_merge(database, shape, url, table):
     os.environ.update(ODBCSYSINI=str(home), RUNTIME__DLTHUB_TELEMETRY="false", DLT_DATA_DIR=str(home))
     import dlt
     import pandas as pd
+    from dlt.destinations.exceptions import DatabaseUndefinedRelation
+    from dlt.destinations.impl.mssql.sql_client import PyOdbcMsSqlClient
 
     credentials = {
         "host": database.host,
@@ -132,6 +134,11 @@ def dlt_merge(database, shape, url, table):
         "username": database.login,
     }
     credentials |= {"password": database.password, "query": {"TrustServerCertificate": "yes"}}
+    # dlt recognises a missing table by SQL Server's wording, which Babelfish does not use.
+    translate = PyOdbcMsSqlClient._make_database_exception
+    PyOdbcMsSqlClient._make_database_exception = staticmethod(
+        lambda error: DatabaseUndefinedRelation(error) if "does not exist" in str(error) else translate(error)
+    )
     pipeline = dlt.pipeline("benchmark", destination=dlt.destinations.mssql(credentials), dataset_name="dlt")
     yield
     frame = pd.read_csv(url, dtype_backend="pyarrow", na_values=NULLS, keep_default_na=False)

@@ -5,7 +5,8 @@ from unittest.mock import patch
 from benchmarks.harness import measure, report, workspace
 from tests.database import Db
 
-OBJECTS = """CREATE TABLE dbo.t{n} (id int PRIMARY KEY, name nvarchar(50), at datetime DEFAULT GETDATE(), n int CHECK (n BETWEEN 0 AND 9))
+OBJECTS = """CREATE TABLE dbo.t{n} (id int PRIMARY KEY, name nvarchar(50),
+    at datetime DEFAULT GETDATE(), n int CHECK (n BETWEEN 0 AND 9))
 GO
 CREATE INDEX ix{n} ON dbo.t{n} (name)
 GO

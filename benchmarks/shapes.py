@@ -44,7 +44,8 @@ class Shape:
         return (
             f"BEGIN TRANSACTION; UPDATE t SET {', '.join(f'{c} = s.{c}' for c in others)} "
             f"FROM {target} AS t JOIN {source} AS s ON {same} WHERE {differs}; "
-            f"INSERT INTO {target} SELECT * FROM {source} AS s WHERE NOT EXISTS (SELECT 1 FROM {target} AS t WHERE {same}); "
+            f"INSERT INTO {target} SELECT * FROM {source} AS s WHERE NOT EXISTS "
+            f"(SELECT 1 FROM {target} AS t WHERE {same}); "
             f"COMMIT; DROP TABLE {source};"
         )
 

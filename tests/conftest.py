@@ -36,7 +36,7 @@ def on_babelfish():
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `db` or `new_db` is part of the contract suite, and runs on both backends unless it is marked."""
+    """A test that takes `db` or `new_db` is part of the contract suite: unless marked, it runs on both backends."""
     if "backend_kind" in metafunc.fixturenames:
         marked = metafunc.definition.get_closest_marker
         kinds = ["embedded"] if marked("embedded") else ["server"] if marked("server") else ["embedded", "server"]

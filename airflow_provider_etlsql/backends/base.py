@@ -73,7 +73,7 @@ class Backend(ABC):
 
     @abstractmethod
     def steady_reads(self, may_block: bool) -> None:
-        """Keep queries from skipping or doubling rows that move during a scan: by row versions or, if allowed, by locks."""
+        """Keep scans from skipping or doubling rows that move: by row versions or, if allowed, by locks."""
 
     @abstractmethod
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch]) -> None:
@@ -110,7 +110,8 @@ class Backend(ABC):
         """Fail if users' SQL has ended the transaction, or left one of its own open."""
         if self.value("SELECT @@TRANCOUNT") != 1:
             raise EtlSqlError(
-                "The SQL ended the transaction around it, or left one of its own open. Pair each BEGIN TRANSACTION with one COMMIT, and use THROW in place of ROLLBACK."
+                "The SQL ended the transaction around it, or left one of its own open. "
+                "Pair each BEGIN TRANSACTION with one COMMIT, and use THROW in place of ROLLBACK."
             )
 
     @abstractmethod

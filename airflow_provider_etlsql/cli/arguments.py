@@ -31,7 +31,7 @@ _FLAGS = {
 
 
 class _Pairs(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, *_: Any) -> None:
         name, equals, value = values.partition("=")
         if not equals:
             parser.error(f"{self.option_strings[0]} takes NAME=VALUE")

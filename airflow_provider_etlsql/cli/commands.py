@@ -35,8 +35,8 @@ def resolve(conn: str | None) -> Database:
     if not re.fullmatch(r"[\w.-]+", conn):  # It may be a connection string, so it is not shown.
         raise EtlSqlError(f"The connection must be {forms}.")
     with redirect_stdout(sys.stderr):
-        from airflow.exceptions import AirflowNotFoundException
         from airflow.models import Connection
+        from airflow.sdk.exceptions import AirflowNotFoundException
 
         try:
             return from_connection(Connection.get_connection_from_secrets(conn))

@@ -8,8 +8,17 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from airflow_provider_etlsql.cli import commands
 from airflow_provider_etlsql.cli.arguments import build_parser
 from airflow_provider_etlsql.errors import EtlSqlError
+
+
+class _WithoutPandas:
+    """Arrow and DuckDB import pandas only to ask whether a value is one of its own, which takes most of a second."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("The etlsql command does not use pandas.", name=name)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("airflow_provider_etlsql")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)
+    if arguments.run in (commands.load, commands.query, commands.call):
+        sys.meta_path.insert(0, _WithoutPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code: int = arguments.run(arguments) or 0

@@ -21,8 +21,8 @@ _HEADERS = {
     "constructors": "constructorId constructorRef name nationality url",
     "races": "raceId year round circuitId name date time url " + " ".join(_SESSIONS),
     "qualifying": "qualifyId raceId driverId constructorId number position q1 q2 q3",
-    "results": "resultId raceId driverId constructorId number grid position positionText positionOrder points laps time "
-    "milliseconds fastestLap rank fastestLapTime fastestLapSpeed statusId",
+    "results": "resultId raceId driverId constructorId number grid position positionText positionOrder points laps "
+    "time milliseconds fastestLap rank fastestLapTime fastestLapSpeed statusId",
     "accounts": "CustomerCode Balance",
     "customers": "CustomerID Title FirstName MiddleName LastName Suffix CompanyName",
 }

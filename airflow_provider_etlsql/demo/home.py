@@ -72,6 +72,7 @@ class Home:
                     "simple_auth_manager_users": "admin:admin",
                     "simple_auth_manager_passwords_file": self.passwords,
                 },
+                "scheduler": {"parsing_cleanup_interval": 5},  # when a new table's asset shows in the UI
                 "api": {"host": "127.0.0.1", "port": port, "base_url": f"http://127.0.0.1:{port}"},
             }
         )

@@ -15,7 +15,8 @@ _QUERIES = {
         SELECT COUNT(*) AS accounts, COUNT(CASE WHEN Updated = 1 THEN 1 END) AS updated, MAX(ModifiedDateTime) AS latest
         FROM dbo.CustBalance""",
     "Customers, from SalesLT.Customer": """
-        SELECT TOP 4 CustomerID, Title, FirstName, MiddleName, LastName, FullName FROM SalesLT.Customer ORDER BY CustomerID""",
+        SELECT TOP 4 CustomerID, Title, FirstName, MiddleName, LastName, FullName
+        FROM SalesLT.Customer ORDER BY CustomerID""",
 }
 
 

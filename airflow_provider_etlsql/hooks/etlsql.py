@@ -40,7 +40,7 @@ class EtlSqlHook(DbApiHook):
         connection.autocommit = False
         return connection
 
-    def run(  # type: ignore[override]
+    def run(
         self,
         sql: Any,
         autocommit: bool = False,

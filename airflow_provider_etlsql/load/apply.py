@@ -37,7 +37,7 @@ class Apply:
             )
         if options.deletes:
             self._delete()
-        matched = self._update() if options.keyed else 0
+        matched = self._update() if options.keyed and self._backend.value(f"SELECT TOP 1 1 FROM {self._target}") else 0
         result.inserted, result.unchanged = self._good - matched, matched - result.updated + result.duplicates
         if result.inserted and not options.dry_run:
             self._insert(only_missing=matched > 0)
@@ -77,7 +77,8 @@ class Apply:
             raise self._ambiguous_target(joined)
         if renumbered:
             raise EtlSqlError(
-                f"{renumbered:,} rows have another {identity[0].name!r} in {self._table.name}, and an identity cannot be "
+                f"{renumbered:,} rows have another {identity[0].name!r} in "
+                f"{self._table.name}, and an identity cannot be "
                 "updated. Make it the key, or add it to ignore_columns."
             )
         # Setting a key column costs more, so do it only for a key whose spelling has changed.
@@ -130,7 +131,8 @@ class Apply:
         inside = self._backend.value(f"SELECT COUNT_BIG(*) {rows}", self._slice_values)
         if inside < self._good:
             raise EtlSqlError(
-                f"{self._good - inside:,} of the source's rows lie outside the slice {self._options.where!r}. Nothing was written."
+                f"{self._good - inside:,} of the source's rows lie outside the slice "
+                f"{self._options.where!r}. Nothing was written."
             )
 
     def _change(self, sql: str, expected: int, values: Sequence[Any] = ()) -> None:
@@ -139,7 +141,8 @@ class Apply:
         changed = self._backend.change(sql, values)
         if changed != expected:
             raise EtlSqlError(
-                f"{sql.split()[0]} changed {changed:,} rows of {self._table.name} where {expected:,} were due, so it was "
+                f"{sql.split()[0]} changed {changed:,} rows of {self._table.name} "
+                f"where {expected:,} were due, so it was "
                 "undone. Look for IGNORE_DUP_KEY, a trigger, a security policy or another writer."
             )
 

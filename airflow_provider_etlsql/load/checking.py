@@ -39,6 +39,9 @@ class CheckedRows:
         self._constants = [self._constant(column, value) for column, value in matcher.constants.items()]
         self.columns = [*self._fed, *matcher.constants]
         self.origins: list[Origin] = []
+        # Whole-number keys that only ever rise cannot repeat, which spares the server a search for duplicates.
+        self.keys_rise = len(matcher.keys) == 1 and matcher.keys[0].type.family == "integer"
+        self._last_key: pa.Array | None = None
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         """Read and check each batch on another thread while the one before it is being copied."""
@@ -63,8 +66,8 @@ class CheckedRows:
             self.origins.append(batch.origin)
         places = self._places(batch)
         problems: dict[int, list[Problem]] = defaultdict(list)
-        for index, *problem in batch.faults:
-            problems[index].append(Problem(*problem))
+        for fault in batch.faults:
+            problems[fault.index].append(Problem(fault.column, fault.value, fault.reason))
         broken = {fault.index for fault in batch.faults if fault.column is None}
         arrays = [self._column(batch, places[column], column, problems, broken) for column in self._fed]
         positions = pc.add(batch.lines, (len(self.origins) - 1) * _LINES_PER_ORIGIN)
@@ -72,7 +75,14 @@ class CheckedRows:
             self._rejects.add(_bad_rows(batch, problems))
             positions = pc.if_else(_marks(problems, len(positions)), pc.negate(positions), positions)
         arrays += [pa.repeat(constant, len(positions)) for constant in self._constants]
+        if self.keys_rise and len(positions):
+            self._follow(arrays[self.columns.index(self._matcher.keys[0])])
         return pa.record_batch([positions, *arrays], names=["position", *(f"c{n}" for n in range(len(arrays)))])
+
+    def _follow(self, keys: pa.Array) -> None:
+        keys = keys if self._last_key is None else pa.concat_arrays([self._last_key, keys])
+        self.keys_rise = pc.less(keys[:-1], keys[1:]).true_count == len(keys) - 1
+        self._last_key = keys[-1:]
 
     def _places(self, batch: Batch) -> dict[Column, int]:
         places = self._matcher.match(batch.names, batch.origin.name)

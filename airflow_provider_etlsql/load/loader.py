@@ -69,7 +69,9 @@ def load(
 
     result = with_retries(attempt)
     result.seconds = phases.total
-    log.info("%s%s: %s. Time by phase: %s.", "Dry run of " * options.dry_run, name, result, phases)
+    log.info("%s %s: %s.", "Dry run of" if options.dry_run else "Loaded", name, result.counts)
+    log.info("%s rows read %s.", f"{result.rows_read:,}", result.pace)
+    log.info("Time by phase: %s.", phases)
     return result
 
 
@@ -102,7 +104,7 @@ class _Load:
         stage = Stage(name, rows.columns, matcher.keys, matcher.audited)
         screen = Screen(backend, stage, rows, self._rejects)
         with self._phases("check"):
-            if options.keyed:
+            if options.keyed and not rows.keys_rise:
                 result.duplicates = screen.settle_duplicates(result.rows_read - self._rejects.count)
             if options.max_rejects or options.dry_run:
                 self._check_constraints(screen)

@@ -91,9 +91,14 @@ class LoadResult:
     dry_run: bool = False
     already_applied: bool = False
 
+    @property
+    def counts(self) -> str:
+        names = ("inserted", "updated", "unchanged", "deleted", "rejected")
+        return ", ".join(f"{getattr(self, name):,} {name}" for name in names)
+
+    @property
+    def pace(self) -> str:
+        return f"in {self.seconds:.1f} s ({self.rows_read / max(self.seconds, 0.001):,.0f} rows a second)"
+
     def __str__(self) -> str:
-        counts = (
-            f"{getattr(self, name):,} {name}" for name in ("inserted", "updated", "unchanged", "deleted", "rejected")
-        )
-        rate = self.rows_read / max(self.seconds, 0.001)
-        return f"{self.rows_read:,} rows read: {', '.join(counts)}, in {self.seconds:.1f} s ({rate:,.0f} rows a second)"
+        return f"{self.rows_read:,} rows read: {self.counts}, {self.pace}"

@@ -38,7 +38,8 @@ class Screen:
         repeats = f"FROM {table} AS s JOIN {groups} AS g ON {stage.same_key('s', 'g')} AND s.position > g.earliest"
         conflicts = (
             f"(SELECT {named}, MIN(g.earliest) AS earliest, MIN(s.position) AS other {repeats} "
-            f"JOIN {table} AS e ON e.position = g.earliest WHERE {stage.differs(stage.compared, 's', 'e')} GROUP BY {keys})"
+            f"JOIN {table} AS e ON e.position = g.earliest WHERE "
+            f"{stage.differs(stage.compared, 's', 'e')} GROUP BY {keys})"
         )
         self._set_aside(
             f"FROM {table} AS s JOIN {conflicts} AS x ON {stage.same_key('s', 'x')} WHERE s.position > 0",
@@ -69,7 +70,10 @@ class Screen:
         stage = self._stage
         renamed = ", ".join(f"{stage.value(column, 'r')} AS {quote(column.name)}" for column in columns)
         rows = f"(SELECT r.position AS etlsql_position, {renamed} FROM {stage.name.sql} AS r WHERE r.position > 0)"
-        return f"FROM {stage.name.sql} AS s WHERE s.position IN (SELECT etlsql_position FROM {rows} AS x WHERE NOT ({check.expression}))"
+        return (
+            f"FROM {stage.name.sql} AS s WHERE s.position IN (SELECT etlsql_position "
+            f"FROM {rows} AS x WHERE NOT ({check.expression}))"
+        )
 
     def _orphans(self, key: ForeignKey, columns: Sequence[Column]) -> str:
         parent = self._backend.table(key.parent)

@@ -28,7 +28,7 @@ _MARK = "mark_id = CAST(? AS char(32))"
 
 @dataclass(frozen=True)
 class Watermark:
-    """`start` is where to begin while there is no mark. `look_back` is a timedelta or seconds, or a count for numbers."""
+    """`start` stands in while there is no mark. `look_back` is a timedelta or seconds, or a count for numbers."""
 
     column: str
     start: Any = None

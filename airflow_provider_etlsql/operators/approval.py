@@ -41,7 +41,7 @@ class DeployApprovalOperator(ApprovalOperator):
     def execute_complete(self, context: Context, event: dict[str, Any]) -> str | None:
         self.params = type(self.params)({"fingerprint": _field("")})
         answer = super().execute_complete(context, event)
-        return answer["params_input"].get("fingerprint") if answer["chosen_options"] == [self.APPROVE] else None  # type: ignore[no-any-return]
+        return answer["params_input"].get("fingerprint") if answer["chosen_options"] == [self.APPROVE] else None
 
 
 def _field(fingerprint: str) -> Param:

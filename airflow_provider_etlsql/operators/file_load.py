@@ -115,7 +115,8 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
         file_options = self._options(FileOptions)
         if urlsplit(self.endpoint).scheme in ("http", "https"):
             raise EtlSqlError(
-                f"endpoint is the whole address {public(self.endpoint)}. Put the host in the connection, and only the path here."
+                f"endpoint is the whole address {public(self.endpoint)}. "
+                "Put the host in the connection, and only the path here."
             )
         session, base, timeout = self._session()
         url = f"{base.rstrip('/')}/{self.endpoint.lstrip('/')}" if self.endpoint else base

@@ -82,7 +82,7 @@ class LoadOperator(EtlSqlOperator):
         self.outlets = assets.with_alias(kwargs, table, self.mssql_conn_id, f"{self.dag_id}.{self.task_id}")
 
     @classmethod
-    def partial(cls, **kwargs: Any) -> Any:  # type: ignore[override]
+    def partial(cls, **kwargs: Any) -> Any:
         """A mapped task is constructed only when it runs, so its outlet and its label are declared here."""
         dag = kwargs.get("dag") or DagContext.get_current()
         conn_id = kwargs.get("mssql_conn_id") or (dag.default_args if dag else {}).get("mssql_conn_id", "mssql_default")

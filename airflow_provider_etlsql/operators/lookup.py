@@ -125,7 +125,8 @@ class LookupOperator(ReadingOperator):
             size += len(repr(record))
             if size > self.max_bytes:
                 raise EtlSqlError(
-                    f"After {count:,} rows, the result is larger than max_bytes ({self.max_bytes:,}), too large for XCom. {_TOO_MANY}"
+                    f"After {count:,} rows, the result is larger than max_bytes "
+                    f"({self.max_bytes:,}), too large for XCom. {_TOO_MANY}"
                 )
             yield record
 

@@ -25,7 +25,8 @@ class SchemaDeployOperator(EtlSqlOperator):
     :param project: a folder or a .sqlproj file; a relative path starts from the DAG's folder. (templated)
     :param action: deploy; plan, which fails if a deploy would be refused; or check, which fails on any drift.
     :param ignore_extras: let a check pass although the database has objects that the project lacks.
-    :param scratch_conn_id: another database to build scratch tables in, so that planning needs no DDL rights. (templated)
+    :param scratch_conn_id: another database to build scratch tables in, so that planning needs no DDL rights.
+        (templated)
     :param approved_plan: the fingerprint of the only plan that may be deployed. (templated)
     """
 

@@ -29,7 +29,8 @@ class SqlToMssqlUpsertOperator(LoadOperator):
     :param transform: a function from one DataFrame to another. It is called once for each BATCH of rows, so to sort,
         group or drop duplicates across all rows, set transform_whole.
     :param transform_whole: call the transform once, with all rows in memory.
-    :param watermark_column: read only the rows at or after the mark that the last load saved for this column. (templated)
+    :param watermark_column: read only the rows at or after the mark that the last load saved for this column.
+        (templated)
     :param watermark_start: where to begin while there is no mark. (templated)
     :param look_back: how far before the mark to read, for rows that were committed late: a timedelta or seconds
         (default one hour), or a count for a column of numbers (default 10,000). A rowversion needs none.

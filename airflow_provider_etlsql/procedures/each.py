@@ -121,7 +121,8 @@ class _Work:
         for then, now in zip(calls.parameters, current, strict=True):
             if not _holds(now.type, then.type):
                 raise EtlSqlError(
-                    f"@{now.name} of {calls.procedure} was {then.type} at the lookup and is now {now.type}, which could cut values."
+                    f"@{now.name} of {calls.procedure} was {then.type} at the lookup and "
+                    f"is now {now.type}, which could cut values."
                 )
         book.touch()
         book.forget_failures(self._first, self._last)

@@ -40,7 +40,8 @@ class Ledger:
         for state, count, procedure, described in self._backend.rows(query, [self.key]):
             if state == "expired":
                 raise EtlSqlError(
-                    f"This run of {procedure} lay unfinished for {RETENTION_DAYS} days, and the record of its done rows is "
+                    f"This run of {procedure} lay unfinished for {RETENTION_DAYS} "
+                    "days, and the record of its done rows is "
                     "gone. It cannot go on without repeating rows. Start a new run for those that are still due."
                 )
             parameters = [Parameter(name, SqlType.parse(sql_type)) for name, sql_type in json.loads(described)]

@@ -57,7 +57,7 @@ class _Comparison:
         self._project, self._stored, self._renamed, self._drop, self._allowed = project, stored, renamed, drop, allowed
         self._live = renamed.live
         self._unmanaged = {each.name.lower(): each for each in self._live.values() if isinstance(each, Unmanaged)}
-        self._wanted = {key: each for key, each in sorted(project.definitions.items(), key=_creation_order)}
+        self._wanted = dict(sorted(project.definitions.items(), key=_creation_order))
         self._tables: dict[Name, TableChanges] = {}
         self._changed: set[Name] = set()  # what views must be refreshed for
         self._rebuilt: set[Name] = set()  # what is dropped and made again
@@ -237,7 +237,8 @@ class _Comparison:
         for key, table in self._wanted.items():
             if not isinstance(table, Table):
                 continue
-            for subject in (each for each in (table, *table.all(Index)) if each.storage and key in self._live):
+            stored: list[Table | Index] = [table, *table.all(Index)]
+            for subject in (each for each in stored if each.storage and key in self._live):
                 self.plan.notes.append(f"Not compared: {', '.join(subject.storage)} of {subject.name or table.name}")
             if table.kind == "table type" and (key not in self._live or table.name in self._rebuilt):
                 sql = (*(compare_others.drop(table).sql if key in self._live else ()), *render.create(table))
@@ -274,7 +275,8 @@ class _Comparison:
             enabled = True if sql or not isinstance(live, Module) else live.enabled  # ALTER TRIGGER enables it.
             if module.table and module.enabled != enabled:
                 sql.append(
-                    f"ALTER TABLE {module.table.sql} {'ENABLE' if module.enabled else 'DISABLE'} TRIGGER {quote(module.name.name)};"
+                    f"ALTER TABLE {module.table.sql} {'ENABLE' if module.enabled else 'DISABLE'} "
+                    f"TRIGGER {quote(module.name.name)};"
                 )
             if sql:
                 self._add(Step(phase, f"{verb.lower()} {describe(module)}", tuple(sql)), key, module.name)
@@ -285,7 +287,10 @@ class _Comparison:
         )
         for module in stale:
             if module.name not in written and not is_schema_bound(module):
-                call = f"EXEC {'sp_refreshview' if module.kind == 'view' else 'sp_refreshsqlmodule'} {literal(module.name.sql)};"
+                call = (
+                    f"EXEC {'sp_refreshview' if module.kind == 'view' else 'sp_refreshsqlmodule'} "
+                    f"{literal(module.name.sql)};"
+                )
                 self._add(Step(Phase.OBJECTS, f"refresh {describe(module)}", (call,)), key_of(module), module.name)
 
     def _other_steps(self) -> None:

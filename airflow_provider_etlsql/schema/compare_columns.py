@@ -43,7 +43,10 @@ def refusal(table: Name, wanted: Column, live: Column) -> str | None:
     changed = differences(wanted, live)
     if "identity" in changed or ("type" in changed and "rowversion" in (wanted.type.family, live.type.family)):
         what = "identity" if "identity" in changed else "rowversion type"
-        return f"The {what} of {table}.{wanted.name} differs, and cannot be altered in place. Rebuild the table in a pre-deployment script."
+        return (
+            f"The {what} of {table}.{wanted.name} differs, and cannot be altered in place. "
+            "Rebuild the table in a pre-deployment script."
+        )
     return None
 
 

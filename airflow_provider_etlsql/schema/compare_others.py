@@ -33,7 +33,8 @@ def create(definition: Definition) -> Step:
     phase, sql = _CREATE_PHASES.get(definition.kind, Phase.ATTACHMENTS), render.create(definition)
     if isinstance(definition, Owned) and definition.kind == "role" and (definition.owner or "").lower() == "dbo":
         sql.append(
-            f"IF USER_NAME() <> 'dbo' EXEC ({literal(f'ALTER AUTHORIZATION ON ROLE::{quote(definition.name)} TO dbo')});"
+            "IF USER_NAME() <> 'dbo' EXEC "
+            f"({literal(f'ALTER AUTHORIZATION ON ROLE::{quote(definition.name)} TO dbo')});"
         )
     return Step(
         phase,
@@ -47,13 +48,18 @@ def alter(wanted: Definition, live: Definition) -> Iterator[Step | str]:
     summary = f"alter {describe(wanted)}"
     match wanted, live:
         case Owned(_, "schema", str(owner)), Owned(_, _, str(current)) if owner.lower() != current.lower():
-            yield f"The {describe(wanted)} belongs to {current}, not {owner}. Changing that drops permissions, so do it by hand."
+            yield (
+                f"The {describe(wanted)} belongs to {current}, not {owner}. "
+                "Changing that drops permissions, so do it by hand."
+            )
         case Owned(name, kind, str(owner)), Owned(_, _, str(current)) if owner.lower() != current.lower():
             yield Step(
                 Phase.PRINCIPALS, summary, (f"ALTER AUTHORIZATION ON {kind.upper()}::{quote(name)} TO {quote(owner)};",)
             )
         case AliasType(), AliasType() if wanted != live:
-            yield f"The {describe(wanted)} differs, and SQL Server cannot alter a type. Give the new version a new name."
+            yield (
+                f"The {describe(wanted)} differs, and SQL Server cannot alter a type. Give the new version a new name."
+            )
         case Sequence(), Sequence() if wanted.type != live.type:
             yield f"The type of the {describe(wanted)} differs, and cannot be altered in place."
         case Sequence(), Sequence() if replace(_bounded(wanted), start=live.start) != _bounded(live):
@@ -79,7 +85,10 @@ def drop(definition: Definition) -> Step:
             sql = f"ALTER ROLE {quote(role)} DROP MEMBER {quote(member)};"
         case _:
             name = definition.name
-            sql = f"DROP {definition.kind.split()[-1].upper()} {name.sql if isinstance(name, Name) else quote(name or '')};"
+            sql = (
+                f"DROP {definition.kind.split()[-1].upper()} "
+                f"{name.sql if isinstance(name, Name) else quote(name or '')};"
+            )
     if isinstance(definition, Table) and definition.kind == "table":
         risks = (Risk(definition.name, None, "1 = 1", "rows would be lost", str(definition.name)),)
     return Step(

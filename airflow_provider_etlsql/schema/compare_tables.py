@@ -116,12 +116,13 @@ def _compare_stored_columns(
 ) -> tuple[set[str], set[str], list[Column]]:
     """Return the columns that only get longer, those that get another type, and those to add."""
     live, lengthened, retyped, new = changes.live, set(), set(), []
+    old: Column | None
     for old in live.columns:
-        stored = wanted.stored.column(old.name)
-        if old.name.lower() not in spared and (stored is None or bool(stored.computed) != bool(old.computed)):
+        stays = wanted.stored.column(old.name)
+        if old.name.lower() not in spared and (stays is None or bool(stays.computed) != bool(old.computed)):
             changes.removed.add(old.name.lower())
             changes.column_steps.append(
-                compare_columns.drop(live.name, old, comes_back=bool(old.computed and not stored))
+                compare_columns.drop(live.name, old, comes_back=bool(old.computed and not stays))
             )
     for declared, stored in zip(wanted.declared.columns, wanted.stored.columns, strict=True):
         old, name = live.column(declared.name), declared.name.lower()

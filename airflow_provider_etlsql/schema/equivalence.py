@@ -16,7 +16,7 @@ _NOT_FACTS = ("name", "storage")
 
 @dataclass(frozen=True)
 class Wanted:
-    """A project's table as it is declared, and as the server would store it, with columns and parts in the same order."""
+    """A project's table as declared, and as the server would store it, with columns and parts in the same order."""
 
     declared: Table
     stored: Table

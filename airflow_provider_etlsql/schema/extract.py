@@ -16,7 +16,6 @@ from airflow_provider_etlsql.tsql.model import (
     Hidden,
     Membership,
     Module,
-    Owned,
     Permission,
     Property,
     Unmanaged,
@@ -38,7 +37,7 @@ def extract(database: Database, folder: Path, overwrite: bool = False) -> Extrac
         definitions = backend.catalog()
     left_out = [each for each in definitions if isinstance(each, Unmanaged | Hidden)]
     files: dict[tuple[str, ...], str] = {}
-    batches = defaultdict(list)
+    batches: dict[str, list[str]] = defaultdict(list)
     for definition in definitions:
         if definition in left_out:
             continue
@@ -53,7 +52,8 @@ def extract(database: Database, folder: Path, overwrite: bool = False) -> Extrac
     paths = {folder / file: "".join(f"{sql}\nGO\n" for sql in texts) for file, texts in batches.items()}
     if not overwrite and (existing := [path for path in paths if path.exists()]):
         raise EtlSqlError(
-            f"{len(existing)} of the files exist, such as {existing[0]}. Nothing was written. Pass --overwrite to replace them."
+            f"{len(existing)} of the files exist, such as {existing[0]}. Nothing was written. "
+            "Pass --overwrite to replace them."
         )
     for path, text in paths.items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ def _home(definition: Definition) -> tuple[str, ...]:
 def _free_name(definition: Definition, taken: dict[str, list[str]]) -> str:
     """A path that any file system accepts, and that a plain folder's reader takes for an object's."""
     name = getattr(definition, "name", "")
-    if isinstance(definition, Owned):
+    if not isinstance(name, Name):
         parts = ["Security", name]
     else:
         parts = [name.schema, _FOLDERS.get(definition.kind, f"{definition.kind.title()}s"), name.name]

@@ -114,7 +114,8 @@ def mentioned_in(sql: str, schema: str) -> frozenset[Name]:
         elif token.kind in ("word", "name") and before.key == ".":
             found.add(Name(tokens[n - 2].value, token.value))
         elif token.kind in ("word", "name") and tokens[min(n + 1, len(tokens) - 1)].key != ".":
-            if before.key in _BEFORE_AN_OBJECT or before.kind == "variable" or (before.key == "," and in_from[-1]):
+            in_a_list = before.key == "," and in_from[-1]
+            if before.key in _BEFORE_AN_OBJECT or before.kind == "variable" or in_a_list:
                 found |= {Name(schema, token.value), Name("dbo", token.value)}
     return frozenset(found)
 

@@ -56,7 +56,7 @@ def read_project(path: Path, variables: Mapping[str, str] | None = None, exclude
             if matches(expander.name_of(file), exclude):
                 project.notes.append(f"Excluded: the script {expander.name_of(file)}")
             else:
-                batches += expander.batches(file, script=True)
+                batches.extend(expander.batches(file, script=True))
     sources = [
         batch
         for file in manifest.objects
@@ -162,7 +162,7 @@ def _completed(project: Project, table: Table, place: Place) -> Table:
             )
         return column
 
-    parts = []
+    parts: list[Part] = []
     for part in table.parts:
         parent = project.definitions.get(object_key(part.parent)) if isinstance(part, ForeignKey) else None
         if part.name and matches(f"{table.name}.{part.name}", project.excluded):

@@ -58,7 +58,10 @@ def unseen(wanted: Wanted) -> Iterator[str]:
             lost.append("name")
         if lost:
             subject = declared.name or f"a {getattr(declared, 'kind', type(declared).__name__).lower()}"
-            yield f"Not compared as declared, because the catalog reports it otherwise: {', '.join(lost)} of {subject} in {table.name}"
+            yield (
+                "Not compared as declared, because the catalog reports it otherwise: "
+                f"{', '.join(lost)} of {subject} in {table.name}"
+            )
 
 
 def _copy(table: Table, schema: str) -> Table:

@@ -35,7 +35,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows. `cells` are as the source had them; `values` are the same with NULLs and regional spellings resolved."""
+    """Some rows. `cells` are as the source had them; `values` have their NULLs and regional spellings resolved."""
 
     origin: Origin
     names: Sequence[str]

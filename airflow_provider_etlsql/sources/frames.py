@@ -52,7 +52,7 @@ class Transform:
 def _to_frame(table: pa.Table) -> pd.DataFrame:
     require_distinct(table.schema.names)
     columns = [_native(values, field) for values, field in zip(table.columns, table.schema, strict=True)]
-    return pa.table(columns, names=table.schema.names).to_pandas(types_mapper=_dtype)  # type: ignore[no-any-return]
+    return pa.table(columns, names=table.schema.names).to_pandas(types_mapper=_dtype)
 
 
 def _native(values: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:

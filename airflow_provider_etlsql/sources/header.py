@@ -62,7 +62,8 @@ def find(records: Sequence[Record], target: Target, options: FileOptions, origin
             and not record.cells[0].startswith(("sep=", "#"))
         ):
             raise EtlSqlError(
-                f"The header is on {origin.place(best.first)}, but {origin.unit} {record.first} above it could be data. "
+                f"The header is on {origin.place(best.first)}, but {origin.unit} "
+                f"{record.first} above it could be data. "
                 f"If it is only a title, set header_row={best.first}."
             )
     if above:

@@ -94,7 +94,10 @@ class _TsqlSession:
         if not isinstance(selection.parameters or {}, Mapping):
             raise EtlSqlError("A procedure's parameters are given by name, in a dictionary.")
         call = Signature.read(self._backend, selection.procedure).call(dict(selection.parameters or {}))
-        failure = "DECLARE @message nvarchar(100) = CONCAT(N'The procedure returned ', @code, N'.'); THROW 50000, @message, 1;"
+        failure = (
+            "DECLARE @message nvarchar(100) = CONCAT(N'The procedure returned ', @code, N'.'); "
+            "THROW 50000, @message, 1;"
+        )
         return f"{call.sql}\nIF @code <> 0 BEGIN {failure} END", call.values
 
     def column(self, name: str) -> str:

@@ -48,7 +48,8 @@ def exists(backend: Backend) -> bool:
     version = backend.value(f"SELECT version FROM {own(backend, 'format')}")
     if version > FORMAT:
         raise EtlSqlError(
-            f"The schema {backend.work_schema} has format {version}; this release reads up to {FORMAT}. Upgrade the package."
+            f"The schema {backend.work_schema} has format {version}; this release reads up to {FORMAT}. "
+            "Upgrade the package."
         )
     return True
 

@@ -266,7 +266,7 @@ class _Statement:
         if reader.accept("AS"):
             reader.identifier()
         for permission, own_columns in wanted:
-            for below in [(column,) for column in own_columns or columns] or [()]:
+            for below in [[column] for column in own_columns or columns] or [[]]:
                 yield from (Permission(state, permission, scope, (*path, *below), each) for each in grantees)
 
     def _system_call(self) -> Statement:

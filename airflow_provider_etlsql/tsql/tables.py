@@ -94,7 +94,7 @@ def _refuse_features(reader: Reader) -> None:
 
 def _read_storage(reader: Reader) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Read WITH and ON clauses. Return the options that are compared, and the rest; defaults are left out."""
-    compared, rest = [], []
+    compared, rest = list[str](), list[str]()
     while word := reader.one_of("WITH", "ON", "TEXTIMAGE_ON"):
         if word != "WITH":
             place = reader.identifier()

@@ -23,7 +23,7 @@ _processes.set_forkserver_preload([__name__, "pandas", "pyarrow.compute", "airfl
 
 @dataclass(frozen=True)
 class Fault:
-    """It strikes at the client's nth message, or nth with a COMMIT in it, before or after the server has that message."""
+    """It strikes at the client's nth message, or nth with a COMMIT, before or after the server has it."""
 
     kill: bool
     at_commit: bool

@@ -71,7 +71,8 @@ class Deploy:
 def test_nothing_is_lost_doubled_or_half_applied(db, kind):
     job, rng, outcomes = kind(db), random.Random(kind.__name__), Counter()
     assert Proxy(db.database).run(job.command(1)) == 0
-    assert (clean := Proxy(db.database)).run(job.command(2)) == 0
+    clean = Proxy(db.database)
+    assert clean.run(job.command(2)) == 0
     assert clean.commits, "The proxy cannot see a COMMIT: does the server force encryption?"
     for n in range(3, 3 + RUNS):
         at_commit = n % 4 < 2

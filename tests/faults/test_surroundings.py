@@ -147,7 +147,10 @@ def test_failed_runs_leave_no_secret_in_logs_or_airflows_database(db, web, tmp_p
             {**http, "extra": {"X-Key": hidden["key"], "sas": hidden["sas"][::-1]}}
         ),
     }
-    script = "from airflow.utils import db; db.upgradedb(); import sys; sys.path.insert(0, sys.argv[1]); import failing; failing.dag.test()"
+    script = (
+        "from airflow.utils import db; db.upgradedb(); import sys; sys.path.insert(0, sys.argv[1]); "
+        "import failing; failing.dag.test()"
+    )
     done = subprocess.run([sys.executable, "-c", script, home], env=environment, capture_output=True, check=False)
     everything = b"".join(
         [done.stdout, done.stderr, *(path.read_bytes() for path in home.parent.rglob("*") if path.is_file())]

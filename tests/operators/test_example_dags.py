@@ -77,7 +77,8 @@ def test_a_missing_file_fails(deployed, run_file):
 
 def test_the_views_show_no_time_as_null_and_the_gap_to_pole(deployed):
     deployed.run(
-        "INSERT INTO qualifying (qualifyId, raceId, position, q1, q2) VALUES (1, 1, 1, '1:21.5', '1:20.000'), (2, 1, 2, '1:20.250', ''), (3, 1, 3, '', NULL)"
+        "INSERT INTO qualifying (qualifyId, raceId, position, q1, q2) VALUES (1, 1, 1, '1:21.5', "
+        "'1:20.000'), (2, 1, 2, '1:20.250', ''), (3, 1, 3, '', NULL)"
     )
     assert deployed.rows("SELECT q2, best_lap, gap_to_pole_ms FROM fact_qualifying ORDER BY qualifyId") == [
         (dt.time(0, 1, 20), dt.time(0, 1, 20), 0),

@@ -75,7 +75,10 @@ def test_only_what_may_pass_is_left_to_airflows_retries(db, web, run_dag, answer
 def test_matching_files_are_one_load(db, run_dag):
     db.run(TABLE)
     first, second = db.file("id\n1\n", "a1.csv"), db.file("ID\n2\n", "a2.csv")
-    task = 'FileToMssqlUpsertOperator(task_id="a", path=ObjectStoragePath("file://{}/{}*.csv"), table="t", file_name_column="name")'
+    task = (
+        'FileToMssqlUpsertOperator(task_id="a", path=ObjectStoragePath("file://{}/{}*.csv"), '
+        'table="t", file_name_column="name")'
+    )
     db.file("id\n2\n", "a3.csv")
     assert f"is also the key of line 2 of {second}" in str(
         run_dag(task.format(db.folder, "a"), state="failed").errors[0]
@@ -103,13 +106,14 @@ def test_files_in_remote_storage_are_copied_first(db, tmp_path):
 
 def test_a_lookup_keeps_exact_values_through_xcom_and_mapping(db, run_dag):
     load_every_type(db)
-    db.run("UPDATE t SET c6 = 0.5, c7 = 'full', c8 = 'nch'")
+    db.run("UPDATE t SET c6 = 0.5, c7 = 'full', c8 = 'nch', c9 = 'long', c14 = '2024-01-02T03:04:05.99'")
     outcome = run_dag(
         """
         rows = LookupOperator(task_id="rows", sql="SELECT * FROM t WHERE id < %(n)s ORDER BY id", parameters={"n": 9})
         first = LookupOperator(task_id="first", table="t", first_row_only=True)
         task(lambda row: repr(list(row.values())), task_id="each").expand(row=rows.output)
-        first >> task(lambda text: text, task_id="template")("{{ ti.xcom_pull('first').c3 }} {{ ti.xcom_pull('first').c13 }}")
+        template = "{{ ti.xcom_pull('first').c3 }} {{ ti.xcom_pull('first').c13 }}"
+        first >> task(lambda text: text, task_id="template")(template)
         """
     )
     assert outcome.values("each") == [repr(list(row)) for row in db.all()]
@@ -172,7 +176,8 @@ def test_any_sql_connection_is_a_source(db, run_dag, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_OTHER", json.dumps({"conn_type": "sqlite", "host": str(path)}))
     db.run(TABLE)
     run_dag(
-        'SqlToMssqlUpsertOperator(task_id="a", source_conn_id="other", sql="SELECT * FROM s WHERE id > ?", parameters=[1], table="t")'
+        'SqlToMssqlUpsertOperator(task_id="a", source_conn_id="other", sql="SELECT '
+        '* FROM s WHERE id > ?", parameters=[1], table="t")'
     )
     assert db.all() == [(2, "b")]
 
@@ -191,7 +196,10 @@ def test_airflows_own_sql_operators_work_on_an_etlsql_connection(db, run_dag, mo
     head = "from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator as Query\n"
     outcome = run_dag(
         head
-        + 'Query(task_id="a", conn_id="ours", sql="INSERT INTO t VALUES (1, %(name)s); SELECT * FROM t", parameters={"name": "x"})'
+        + (
+            'Query(task_id="a", conn_id="ours", sql="INSERT INTO t VALUES (1, %(name)s); '
+            'SELECT * FROM t", parameters={"name": "x"})'
+        )
     )
     assert [row["__data__"] for row in outcome.value("a")] == [[1, "x"]]  # a tuple, as XCom stores it
     outcome = run_dag(

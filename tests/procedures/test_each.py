@@ -173,7 +173,10 @@ def test_two_tries_of_one_batch_at_once_call_each_row_once(db):
 
 @pytest.mark.server
 def test_deadlocks_between_batches_repeat_and_skip_nothing(db):
-    pause = "DECLARE @until datetime2 = DATEADD(millisecond, 30, SYSDATETIME()); WHILE SYSDATETIME() < @until SET @id = @id;"
+    pause = (
+        "DECLARE @until datetime2 = DATEADD(millisecond, 30, SYSDATETIME()); "
+        "WHILE SYSDATETIME() < @until SET @id = @id;"
+    )
     counters(db, 2, f"{ADD} {pause}")
     ids = ", ".join(f"({n}, {1 + (n + n // 10) % 2})" for n in range(20))  # The batches start on opposite rows.
     call_all(db, snapshot(db, f"SELECT id FROM (VALUES {ids}) AS v (n, id) ORDER BY n", concurrency=2))

@@ -1,4 +1,4 @@
-"""The T-SQL for changes that only SQL Server can run. The comparison is pure, so a project stands in for the catalog."""
+"""The T-SQL for changes that only SQL Server can run. A second project stands in for the catalog."""
 
 import pytest
 

@@ -46,8 +46,10 @@ def test_objects_are_created_in_dependency_order_and_a_plan_changes_nothing(db):
 
 def test_rewritten_expressions_and_unnamed_constraints_plan_nothing(db):
     db.converge(
-        "CREATE TABLE t (id int IDENTITY PRIMARY KEY, at datetime DEFAULT CURRENT_TIMESTAMP, n int CHECK (n BETWEEN 1 AND 5),"
-        " kind varchar(3) DEFAULT 'a' UNIQUE CHECK (kind IN ('a', 'b')), twice AS n * 2); CREATE INDEX ix ON t (n DESC) INCLUDE (at)"
+        "CREATE TABLE t (id int IDENTITY PRIMARY KEY, at datetime DEFAULT "
+        "CURRENT_TIMESTAMP, n int CHECK (n BETWEEN 1 AND 5),"
+        " kind varchar(3) DEFAULT 'a' UNIQUE CHECK (kind IN ('a', 'b')), twice AS n * 2); "
+        "CREATE INDEX ix ON t (n DESC) INCLUDE (at)"
     )
 
 

@@ -8,7 +8,8 @@ from airflow_provider_etlsql.tsql.scripts import batches
 from tests.database import Db
 
 CLASSIC = """<Project xmlns="http://schemas.microsoft.com/developer/msbuild/2003"><ItemGroup>
-  <Build Include="DBO\\Tables\\a%20b.sql" /><None Include="scripts\\seed.sql" /><PostDeploy Include="scripts\\after.sql" />
+  <Build Include="DBO\\Tables\\a%20b.sql" /><None Include="scripts\\seed.sql" />
+  <PostDeploy Include="scripts\\after.sql" />
   <SqlCmdVariable Include="Size"><DefaultValue>5</DefaultValue></SqlCmdVariable>
 </ItemGroup></Project>"""
 SDK = """<Project><Sdk Name="Microsoft.Build.Sql" /><ItemGroup>

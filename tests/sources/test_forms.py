@@ -243,11 +243,15 @@ def test_csv_spectrum(read, public_data):
 
 
 def test_the_election_file_needs_no_option(db, public_data):
-    texts = "Wahlart Gebietsart Gebietsnummer Gebietsname UegGebietsart UegGebietsnummer Gruppenart Gruppenname Bemerkung Gewählt"
+    texts = (
+        "Wahlart Gebietsart Gebietsnummer Gebietsname UegGebietsart UegGebietsnummer "
+        "Gruppenart Gruppenname Bemerkung Gewählt"
+    )
     kinds = {"nvarchar(200)": texts, "date": "Wahltag", "int": "Gruppenreihenfolge Stimme Anzahl VorpAnzahl"}
     kinds["decimal(18,6)"] = "Prozent VorpProzent DiffProzent DiffProzentPkt"
     db.run(
-        f"CREATE TABLE t (id int IDENTITY, {', '.join(f'[{name}] {kind}' for kind in kinds for name in kinds[kind].split())})"
+        "CREATE TABLE t (id int IDENTITY, "
+        f"{', '.join(f'[{name}] {kind}' for kind in kinds for name in kinds[kind].split())})"
     )
     result = db.load(public_data / "election" / "kerg2.csv", mode="append")
     assert (counts(result), result.encoding) == ({"inserted": 15_617}, "utf-8")

@@ -14,7 +14,10 @@ from airflow_provider_etlsql.sources.query import QuerySource, Selection
 from tests.database import counts
 from tests.load.test_upsert import load_every_type
 
-PAIR = "CREATE TABLE s (id int PRIMARY KEY, n int); CREATE TABLE t (id int PRIMARY KEY, n int); INSERT s VALUES (1, 10), (2, 20)"
+PAIR = (
+    "CREATE TABLE s (id int PRIMARY KEY, n int); CREATE TABLE t (id int PRIMARY KEY, n int); "
+    "INSERT s VALUES (1, 10), (2, 20)"
+)
 
 
 @pytest.mark.parametrize("reshape", [None, Transform(lambda frame: frame.copy())], ids=["directly", "through pandas"])
@@ -46,10 +49,12 @@ def test_an_offset_survives(db, selection):
 @pytest.mark.sql_server("the seventh digit of a second")
 def test_the_seventh_digit_survives(db):
     db.run(
-        "CREATE TABLE s (id int, at datetime2, clock time); CREATE TABLE t (id int PRIMARY KEY, at datetime2, clock time)"
+        "CREATE TABLE s (id int, at datetime2, clock time); "
+        "CREATE TABLE t (id int PRIMARY KEY, at datetime2, clock time)"
     )
     db.run(
-        "INSERT s VALUES (1, '2024-01-01 12:00:00.1234567', '01:02:03.1234567'), (2, '9999-12-31 23:59:59.9999999', NULL)"
+        "INSERT s VALUES (1, '2024-01-01 12:00:00.1234567', '01:02:03.1234567'), "
+        "(2, '9999-12-31 23:59:59.9999999', NULL)"
     )
     db.load(db.source(Transform(lambda frame: frame), table="s"))
     assert db.rows("SELECT * FROM s EXCEPT SELECT * FROM t") == []
@@ -155,7 +160,10 @@ def test_each_source_has_its_own_mark_and_needs_upsert(db):
         Incremental(db.source(table="s"), Watermark("id"), LoadOptions(table="t", mode="sync"))
 
 
-VERSIONED = "CREATE TABLE s (id int PRIMARY KEY, n int, at rowversion); CREATE TABLE t (id int PRIMARY KEY, n int, at binary(8))"
+VERSIONED = (
+    "CREATE TABLE s (id int PRIMARY KEY, n int, at rowversion); "
+    "CREATE TABLE t (id int PRIMARY KEY, n int, at binary(8))"
+)
 
 
 @pytest.mark.sql_server("MIN_ACTIVE_ROWVERSION")

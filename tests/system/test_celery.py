@@ -86,7 +86,7 @@ def test_a_killed_worker_changes_nothing(db, tmp_path):
                     ui.started(command, environment | {"AIRFLOW_HOME": str(own), "TMPDIR": str(own)}, own / "log")
                 )
             )
-            wait_until(lambda: "ready" in (own / "log").read_text(), f"worker {name}", 120, pause=1)  # noqa: B023
+            wait_until(lambda: "ready" in (own / "log").read_text(), f"worker {name}", 120, pause=1)
 
         api.finish(api.trigger("qualifying_ingest", files=data.F1_FILES))
         run = api.trigger("balance_update")

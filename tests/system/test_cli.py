@@ -95,7 +95,8 @@ def test_the_setup_script_makes_what_first_use_would(db):
 @pytest.mark.parametrize(
     "code",
     [
-        "from airflow_provider_etlsql.cli.arguments import build_parser; build_parser().format_help(); assert 'airflow' not in sys.modules",
+        "from airflow_provider_etlsql.cli.arguments import build_parser; build_parser().format_help(); "
+        "assert 'airflow' not in sys.modules",
         f"import runpy, pathlib; [runpy.run_path(path) for path in pathlib.Path({str(ROOT / 'dags')!r}).glob('*.py')]",
     ],
     ids=["--help", "parsing the DAGs"],
@@ -111,7 +112,10 @@ def test_the_core_imports_no_airflow():
     packages = ("backends", "load", "procedures", "schema", "sources", "store", "tsql")
     files = (path for package in packages for path in (ROOT / "airflow_provider_etlsql" / package).rglob("*.py"))
     modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files]
-    script = f"import sys, importlib; [importlib.import_module(name) for name in {modules}]; sys.exit('airflow' in sys.modules)"
+    script = (
+        f"import sys, importlib; [importlib.import_module(name) for name in {modules}]; "
+        "sys.exit('airflow' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 

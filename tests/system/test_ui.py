@@ -89,7 +89,7 @@ def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
 
     api.finish(run := trigger(page, api, "customer_fullname_etl"))
     page.goto(task_page(api, run, "build_full_names"))
-    page.get_by_text(re.compile("1,000 inserted.*Time by phase")).first.wait_for()
+    page.get_by_text("Time by phase").first.wait_for()
     picture(page, "log")
     [by_asset] = wait_until(lambda: api.runs("customer_fullname_elt"), "the asset to trigger the ELT", 120, pause=1)
     api.finish(by_asset)
@@ -97,7 +97,7 @@ def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
         Db(EmbeddedFile(tmp_path / "demo.duckdb"), tmp_path).value("SELECT COUNT(FullName) FROM SalesLT.Customer")
         == 1000
     )
-    [asset] = (each for each in api("GET", "assets")["assets"] if each["uri"].endswith("/CustomerFullName"))
+    [asset] = wait_until(lambda: api("GET", "assets?uri_pattern=CustomerFullName")["assets"], "the asset", pause=1)
     page.goto(f"{api.url}/assets/{asset['id']}")
     picture(page, "assets")
 

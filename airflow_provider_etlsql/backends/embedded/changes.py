@@ -127,7 +127,10 @@ def update(translator: Translator, node: Node, joined: str = "") -> Change:
     settings = ", ".join(f"{stored_name(name)} = new.c{n}" for n, name in enumerate(assigned))
     values = ", ".join(f"{sql} AS c{n}" for n, sql in enumerate(assigned.values()))
     rows = f"SELECT {f'DISTINCT ON ({rowid})' if node.args.get('from_') else ''} {rowid} AS id, {values} FROM {body}"
-    sql = f"UPDATE {translator.storage.path(table.name)} AS old SET {settings} FROM ({rows}) AS new WHERE old.rowid = new.id"
+    sql = (
+        f"UPDATE {translator.storage.path(table.name)} AS old SET {settings} "
+        f"FROM ({rows}) AS new WHERE old.rowid = new.id"
+    )
     guards = [*own_guards(translator.storage, table, assigned), *child_guards(translator.storage, table, assigned)]
     return Change(table, sql, guards)
 

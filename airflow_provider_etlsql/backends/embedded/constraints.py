@@ -74,7 +74,10 @@ def _orphans(storage: Storage, table: Table, key: ForeignKey, action: str) -> Gu
         raise DatabaseError(f"The foreign key {key.name!r} does not match a key of {parent.name}.")
     same = " AND ".join(f"{a.key} = {b.key}" for a, b in zip(own, theirs, strict=True))
     filled = " AND ".join(f"{value.sql} IS NOT NULL" for value in own)
-    message = f"The statement conflicted with the FOREIGN KEY constraint {key.name!r} on {table.name}: {parent.name} has no (<values>)."
+    message = (
+        f"The statement conflicted with the FOREIGN KEY constraint {key.name!r} on {table.name}: "
+        f"{parent.name} has no (<values>)."
+    )
     if action != "NO ACTION":
         message = str(UnsupportedError(f"the {action} action of the foreign key {key.name!r}"))
     sql = f"SELECT {', '.join(value.sql for value in own)} FROM {children} ANTI JOIN {parents} ON {same} WHERE {filled}"

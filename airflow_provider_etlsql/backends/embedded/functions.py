@@ -175,7 +175,8 @@ SCALARS: dict[str, Function] = {
     "left": _on_text(f"left({{0}}, {_count_of('{1}')})"),
     "right": _on_text(f"right({{0}}, {_count_of('{1}')})"),
     "substring": _on_text(
-        f"substring(left({{0}}, CASE WHEN {{1}} + {_count_of('{2}')} < 1 THEN 0 ELSE {{1}} + {{2}} - 1 END), greatest({{1}}, 1))"
+        f"substring(left({{0}}, CASE WHEN {{1}} + {_count_of('{2}')} < 1 THEN 0 "
+        f"ELSE {{1}} + {{2}} - 1 END), greatest({{1}}, 1))"
     ),
     "replace": _replace,
     "charindex": _charindex,

@@ -165,7 +165,8 @@ class Storage:
         values["new_schema"], values["new_name"] = definition.name.key
         if replacing:
             self.run(
-                f"UPDATE {self._definitions} SET schema = $new_schema, name = $new_name, definition = $sql WHERE {_THIS}",
+                f"UPDATE {self._definitions} SET schema = $new_schema, name = "
+                f"$new_name, definition = $sql WHERE {_THIS}",
                 values,
             )
         else:

@@ -36,7 +36,8 @@ _BY_FAMILY = {
     "datetime": "TIMESTAMP",
 }
 _PRECEDENCE = (
-    "null binary varbinary image char varchar nchar nvarchar rowversion uniqueidentifier text ntext bit tinyint smallint "
+    "null binary varbinary image char varchar nchar nvarchar rowversion "
+    "uniqueidentifier text ntext bit tinyint smallint "
     "int bigint smallmoney money numeric decimal real float time date smalldatetime datetime datetime2"
 ).split()
 _CLOCK = r"\d{1,2}:\d{1,2}(:\d{1,2}(\.\d{1,7})?)?"

@@ -115,7 +115,8 @@ class _Catalog:
         self.column_names = {
             (table, number): name
             for table, number, name in self.rows(
-                "SELECT object_id, column_id, name FROM sys.columns WHERE object_id IN (SELECT object_id FROM sys.views)"
+                "SELECT object_id, column_id, name FROM sys.columns WHERE "
+                "object_id IN (SELECT object_id FROM sys.views)"
             )
         }
 
@@ -160,7 +161,7 @@ class _Catalog:
         reader.read_formulas()
         for table, columns in reader.columns.items():
             self.column_names.update(((table, number), column.name) for number, column in columns.items())
-        special = dict(self.rows(_SPECIAL_COLUMNS) + self.rows(_SPECIAL_TABLES))
+        special: dict[int, str] = dict(self.rows(_SPECIAL_COLUMNS) + self.rows(_SPECIAL_TABLES))
         for key, (name, kind, _) in self.objects.items():
             if key in special:
                 yield Unmanaged(str(name), special[key])
@@ -181,7 +182,7 @@ class _Catalog:
                 yield reader.table(table, self.type_names[key], "table type")
 
     def _modules(self) -> Iterator[Definition]:
-        texts = dict(self.rows("SELECT object_id, definition FROM sys.sql_modules"))
+        texts: dict[int, str] = dict(self.rows("SELECT object_id, definition FROM sys.sql_modules"))
         triggers = {key: rest for key, *rest in self.rows("SELECT object_id, parent_id, is_disabled FROM sys.triggers")}
         for key, (name, kind, _) in self.objects.items():
             if kind in _MODULES:
@@ -194,7 +195,10 @@ class _Catalog:
                 )
 
     def _permissions(self) -> Iterator[Definition]:
-        query = "SELECT class, major_id, minor_id, grantee_principal_id, permission_name, state FROM sys.database_permissions"
+        query = (
+            "SELECT class, major_id, minor_id, grantee_principal_id, permission_name, "
+            "state FROM sys.database_permissions"
+        )
         rows = self.rows(query)
         if not rows:  # not even our own CONNECT
             yield Hidden(None)
@@ -243,5 +247,5 @@ class _Catalog:
         name, kind, parent = self.objects[key]
         if parent in self.objects:
             return (*self._levels(parent), ("TRIGGER" if kind == "TR" else "CONSTRAINT", name.name))
-        word = {"U": "table", "SO": "sequence", "SN": "synonym", **_MODULES}.get(kind, kind)
+        word = {"U": "table", "SO": "sequence", "SN": "synonym", **_MODULES}.get(kind) or str(kind)
         return ("SCHEMA", name.schema), (word.upper(), name.name)

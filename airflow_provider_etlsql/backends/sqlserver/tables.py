@@ -12,7 +12,8 @@ from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 
 _TARGET = """SELECT OBJECT_ID(?), CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)),
-    (SELECT COUNT(*) FROM sys.triggers WHERE parent_id = OBJECT_ID(?) AND is_instead_of_trigger = 1 AND is_disabled = 0)"""
+    (SELECT COUNT(*) FROM sys.triggers
+     WHERE parent_id = OBJECT_ID(?) AND is_instead_of_trigger = 1 AND is_disabled = 0)"""
 _COLUMNS = """SELECT c.object_id, c.column_id, c.name, TYPE_NAME(c.system_type_id), TYPE_NAME(c.user_type_id),
     c.user_type_id, c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity, c.is_computed,
     c.generated_always_type, c.is_rowguidcol, c.is_sparse, c.collation_name,
