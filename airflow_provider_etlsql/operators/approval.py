@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -32,9 +32,8 @@ class DeployApprovalOperator(ApprovalOperator):
 
     def execute(self, context: Context) -> Any:
         warning = f"**{self.plan['destructive']} steps lose data.**\n\n" if self.plan["destructive"] else ""
-        self.body = (
-            f"{warning}{textwrap.indent(self.plan['summary'], '    ')}\n\nThe T-SQL is in the planning task's log."
-        )
+        lines = "  \n".join(map(_as_markdown, self.plan["summary"].splitlines()))
+        self.body = f"{warning}{lines}\n\nThe T-SQL is in the planning task's log."
         self.params = type(self.params)({"fingerprint": _field(self.plan["fingerprint"])})
         return super().execute(context)
 
@@ -52,3 +51,9 @@ def _field(fingerprint: str) -> Param:
         description="Identifies the plan above. Leave it as it is.",
         source="task",
     )
+
+
+def _as_markdown(line: str) -> str:
+    """Objects' names stay text, and warnings are bold."""
+    escaped = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", line.strip())
+    return f"**{escaped}**" if line.strip().startswith("!") else escaped

@@ -82,13 +82,9 @@ class _Comparison:
             live = self._live.get(key) or self._unmanaged.get(name_of(wanted).lower() if key[0] == "object" else "")
             place = self._project.places[key]
             if isinstance(wanted, Unmanaged):
-                self.plan.blockers.append(
-                    f"{place}: {wanted.name} needs {wanted.feature}, which is not supported. Exclude it."
-                )
+                self.plan.blockers.append(f"{place}: {describe(wanted)} is not supported. Exclude it.")
             elif isinstance(live, Unmanaged):
-                self.plan.blockers.append(
-                    f"{place}: in the database, {live.name} has {live.feature}, which is not supported. Exclude it."
-                )
+                self.plan.blockers.append(f"{place}: in the database, {describe(live)} is not supported. Exclude it.")
             elif isinstance(live, Hidden) or (wanted.kind == "permission" and ("object",) in self._live):
                 self.plan.notes.append(f"Not compared, because the catalog does not show it: {describe(wanted)}")
                 if isinstance(wanted, Module) or wanted.kind == "permission":
@@ -132,6 +128,11 @@ class _Comparison:
                 wanted, live, functions if declared else (), renames, spared
             )
             self.plan.blockers += changes.blockers
+            self.plan.notes += (
+                f"Not renamed: the {part_label(live.name, part)} is called {found.name} in the database"
+                for found, part in changes.kept
+                if isinstance(part, ForeignKey) and part.name and part.name.lower() != (found.name or "").lower()
+            )
             if changes.column_steps or renames:
                 self._changed.add(live.name)
 
@@ -247,10 +248,11 @@ class _Comparison:
                 )
             elif key not in self._live:
                 # A check may call a function that reads this very table.
-                later = [*table.all(ForeignKey), *(c for c in table.all(Check) if mentioned_in(c.expression, ""))]
+                later: list[Part] = [c for c in table.all(Check) if mentioned_in(c.expression, "")]
+                later += table.all(ForeignKey)
                 now = replace(table, parts=tuple(part for part in table.parts if part not in later))
                 self._add(Step(Phase.OBJECTS, f"create {describe(table)}", tuple(render.create(now))), key, table.name)
-                self._add_parts(table.name, list(later))
+                self._add_parts(table.name, later)
 
     def _add_parts(self, table: Name, parts: list[Part]) -> None:
         for part in sorted(parts, key=_is_clustered, reverse=True):

@@ -61,7 +61,8 @@ class TableChanges:
         """Drop a part that is as it should be, and put it back afterwards."""
         for live, definition in self.kept:
             if live is part:
-                self.dropped.append(replace(live, name=definition.name or live.name))
+                named = isinstance(live, Index) and not live.is_constraint
+                self.dropped.append(replace(live, name=definition.name) if named else live)
                 self.added.append(definition)
         self.kept = [pair for pair in self.kept if pair[0] is not part]
 

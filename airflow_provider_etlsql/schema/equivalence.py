@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from airflow_provider_etlsql.schema.objects import split_module
-from airflow_provider_etlsql.tsql.model import Column, Index, Module, Part, Table
+from airflow_provider_etlsql.tsql.model import Column, ForeignKey, Index, Module, Part, Table
 from airflow_provider_etlsql.tsql.tokens import Reader
 
 _NOT_FACTS = ("name", "storage")
@@ -71,8 +71,8 @@ def differences(left: Column | Part, right: Column | Part) -> list[str]:
 
 
 def same_part(declared: Part, stored: Part, live: Part) -> bool:
-    """A name is compared if the project gives one and the server keeps it."""
-    named = declared.name and declared.name.lower() == (stored.name or "").lower()
+    """A name is compared if the project gives one and the server keeps it. A foreign key's never is."""
+    named = declared.name and declared.name.lower() == (stored.name or "").lower() and not isinstance(live, ForeignKey)
     if type(stored) is not type(live) or (named and (declared.name or "").lower() != (live.name or "").lower()):
         return False
     return not differences(stored, live)

@@ -88,7 +88,7 @@ def _assemble(project: Project, statements: list[tuple[Statement, Place]]) -> No
     for statement, place in statements:
         if isinstance(statement, Addition | Switch):
             continue
-        key = key_of(statement)
+        key = key_of(statement) + (str(place),) * isinstance(statement, Unmanaged)
         if matches(place.file, patterns) or matches(name_of(statement), patterns):
             if statement.kind not in ("property", "permission") or not matches(name_of(statement), project.excluded):
                 project.notes.append(f"Excluded: {describe(statement)}")
@@ -96,7 +96,7 @@ def _assemble(project: Project, statements: list[tuple[Statement, Place]]) -> No
                 name_of(statement), patterns
             ):
                 project.excluded.append(name_of(statement))
-        elif key in definitions and statement.kind not in ("unmanaged", "permission", "membership"):
+        elif key in definitions and statement.kind not in ("permission", "membership"):
             raise EtlSqlError(f"{place}: the {describe(statement)} is defined in {project.places[key]} too.")
         else:
             definitions[key], project.places[key] = statement, place

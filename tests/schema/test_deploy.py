@@ -179,7 +179,7 @@ def test_an_unsupported_object_stops_the_deploy_unless_excluded(db):
         "t.sql": PEOPLE,
         "m.sql": "CREATE TABLE m (a int) WITH (MEMORY_OPTIMIZED = ON)\nGO\nCREATE INDEX i ON m (a)",
     }
-    with pytest.raises(EtlSqlError, match="m.sql, line 1: dbo.m needs a memory-optimised table"):
+    with pytest.raises(EtlSqlError, match=r"m.sql, line 1: dbo.m \(a memory-optimised table\) is not supported"):
         db.deploy(project)
     assert db.converge(project, exclude=["dbo.m"]).notes[0].startswith("Excluded: dbo.m")
 
