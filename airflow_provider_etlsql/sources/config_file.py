@@ -68,13 +68,22 @@ class ConfigFile:
         with self.file.local() as path:
             check_size(path.stat().st_size, self.file.name, MAX_JSON_BYTES)
             try:
-                content = json.loads(read_text(path, self.file.name), parse_float=Decimal, object_pairs_hook=_object)
+                content = json.loads(
+                    read_text(path, self.file.name),
+                    parse_float=Decimal,
+                    parse_constant=_refuse,
+                    object_pairs_hook=_object,
+                )
             except (ValueError, RecursionError) as error:
                 raise EtlSqlError(f"{self.file.name} is not valid JSON: {error}") from None
         records = content if isinstance(content, list) else [content]
         if not all(isinstance(record, dict) for record in records):
             raise EtlSqlError(f"{self.file.name} must hold one JSON object, or a list of objects.")
         return records
+
+
+def _refuse(word: str) -> None:
+    raise ValueError(f"{word} is not a JSON value")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

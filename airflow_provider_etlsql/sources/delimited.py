@@ -50,12 +50,16 @@ class Delimited:
         heads = {each: list(islice(_records(sample, each, 1), int(bool(declared)), rows)) for each in candidates}
         self._delimiter = max(heads, key=lambda each: header.score(heads[each], target, options))
         self.header = header.find(heads[self._delimiter], target, options, self.origin)
+        # A space after every delimiter of the header is the file's style, and no part of any value.
+        cells = next((each.cells for each in heads[self._delimiter] if each.last == self.header.last), [])[1:]
+        self._spaced = bool(cells) and all(cell.startswith(" ") for cell in cells)
         self._skipped = max(self.header.last, int(bool(declared)))
         self.point_by_default = self._delimiter == ","
         ends = rf"\x{ord(self._delimiter):02x}\r\n"
-        cell = f'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)'
+        lead, no_space = (" *", " ") if self._spaced else ("", "")
+        cell = f'{lead}(?:"(?:[^"]|"")*"|[^"{ends}{no_space}][^{ends}]*|)'
         self._whole_cells = rf"\A(?:{cell}[{ends}])*"
-        self._closed, self._still_open = rf"{self._whole_cells}{cell}\z", rf'{self._whole_cells}"(?:[^"]|"")*\z'
+        self._closed, self._still_open = rf"{self._whole_cells}{cell}\z", rf'{self._whole_cells}{lead}"(?:[^"]|"")*\z'
 
     def blocks(self) -> Iterator[Block]:
         line, pending = self._skipped + 1, ""
@@ -72,7 +76,7 @@ class Delimited:
                 continue
             count = data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
             count += not data.endswith((b"\n", b"\r"))
-            yield self._plain_block(data, line, count) or self._any_block(pending, line)
+            yield (not self._spaced and self._plain_block(data, line, count)) or self._any_block(pending, line)
             line, pending = line + count, ""
         if pending:
             raise self._quote_error(pending, line, "opens a quote that is never closed")
@@ -121,7 +125,11 @@ class Delimited:
         return Block(columns[0], columns[1:])
 
     def _any_block(self, text: str, line: int) -> Block:
-        records = [record for record in _records(text, self._delimiter, line) if any(map(str.strip, record.cells))]
+        records = [
+            record
+            for record in _records(text, self._delimiter, line, self._spaced)
+            if any(map(str.strip, record.cells))
+        ]
         return block_of(records, len(self.header.names), self._options, self.origin, self._delimiter)
 
     def _quote_error(self, text: str, line: int, problem: str) -> EtlSqlError:
@@ -130,8 +138,8 @@ class Delimited:
         return EtlSqlError(f'A cell on {self.origin.place(line)} {problem}. Inside quotes, write a quote as "".')
 
 
-def _records(text: str, delimiter: str, first: int) -> Iterator[Record]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+def _records(text: str, delimiter: str, first: int, spaced: bool = False) -> Iterator[Record]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=spaced)
     before = 0
     for cells in reader:
         yield Record(first + before, first + reader.line_num - 1, cells)

@@ -68,10 +68,15 @@ def find(records: Sequence[Record], target: Target, options: FileOptions, origin
             )
     if above:
         log.info("The header is on %s. The rows above it are titles, and are not loaded.", origin.place(best.first))
-    names = _fitted([cell.strip() for cell in best.cells], [r for r in records if r.first > best.last and r.filled])
+    names = _fitted([_name(cell) for cell in best.cells], [r for r in records if r.first > best.last and r.filled])
     # A column without a name can be mapped or ignored by its number.
     numbered = (f"column {n}" if target.recognises(f"column {n}") else "" for n in range(1, len(names) + 1))
     return Header([name or number for name, number in zip(names, numbered, strict=True)], best.last)
+
+
+def _name(cell: str) -> str:
+    """After a space, quotes are still around the name."""
+    return cell.strip().strip('"') if cell.startswith(" ") else cell.strip()
 
 
 def _best(records: Sequence[Record], target: Target, options: FileOptions) -> Record | None:
@@ -80,7 +85,7 @@ def _best(records: Sequence[Record], target: Target, options: FileOptions) -> Re
 
 
 def _known(record: Record, target: Target) -> int:
-    return len({cell for cell in record.cells if cell.strip() and target.recognises(cell.strip())})
+    return len({cell for cell in record.cells if cell.strip() and target.recognises(_name(cell))})
 
 
 def _fitted(names: list[str], rows: Sequence[Record]) -> list[str]:

@@ -83,6 +83,7 @@ FORMS = {
     "trailing columns": CLEAN.replace("\n", ",,\n"),
     "trailing delimiter on rows": CLEAN.replace("25\n", "25,\n").replace("03\n", "03,\n"),
     "loose header": CLEAN.replace("id,full_name", "ID, Full Name "),
+    "spaces after delimiters": CLEAN.replace(",", ", ").replace("Zoë", '"Zoë"').replace("day", '"day"'),
     "padded numbers": CLEAN.replace("1234.5,", " 1234.5 , "),
     "decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25"),
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
