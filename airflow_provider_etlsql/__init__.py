@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from airflow_provider_etlsql.backends.connection import open_database
     from airflow_provider_etlsql.hooks.etlsql import EtlSqlHook
     from airflow_provider_etlsql.operators.approval import DeployApprovalOperator
     from airflow_provider_etlsql.operators.assets import table_asset
@@ -29,6 +30,7 @@ __all__ = [
     "SchemaDeployOperator",
     "SqlToMssqlUpsertOperator",
     "StoredProcedureOperator",
+    "open_database",
     "table_asset",
 ]
 
@@ -42,6 +44,7 @@ _MODULES = {
     "SchemaDeployOperator": "operators.schema",
     "SqlToMssqlUpsertOperator": "operators.sql_load",
     "StoredProcedureOperator": "operators.procedure",
+    "open_database": "backends.connection",
     "table_asset": "operators.assets",
 }
 

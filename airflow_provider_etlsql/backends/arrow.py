@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-import datetime as dt
-import uuid
-from decimal import Decimal
-from typing import Any
-
 import pyarrow as pa
 
-from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
-
-TIMESTAMP_TEXT = SqlType("nvarchar", 34)
+from airflow_provider_etlsql.backends.wire import travels_as_text
+from airflow_provider_etlsql.tsql.types import SqlType
 
 _BY_NAME = {
     "tinyint": pa.uint8(),
@@ -30,22 +23,6 @@ _BY_FAMILY = {
     "time": pa.time64("ns"),
     "datetime": pa.timestamp("us"),
 }
-_BY_PYTHON_TYPE = {
-    bool: "bit",
-    float: "float",
-    dt.datetime: "datetime2(6)",
-    dt.date: "date",
-    dt.time: "time(6)",
-    uuid.UUID: "uniqueidentifier",
-    bytes: "varbinary(max)",
-    str: "nvarchar(max)",
-    type(None): "nvarchar(max)",
-}
-
-
-def travels_as_text(sql_type: SqlType) -> bool:
-    """No Arrow timestamp holds an offset for each row, or 100 ns over the years 1 to 9999."""
-    return sql_type.name == "datetimeoffset" or (sql_type.name == "datetime2" and sql_type.scale == 7)
 
 
 def arrow_type(sql_type: SqlType) -> pa.DataType:
@@ -56,24 +33,6 @@ def arrow_type(sql_type: SqlType) -> pa.DataType:
     return _BY_NAME.get(sql_type.name) or _BY_FAMILY.get(sql_type.family, pa.string())
 
 
-def staged_type(sql_type: SqlType) -> SqlType:
-    """The type of a work table's column. Text is staged as Unicode, so that the server does all re-encoding."""
-    if travels_as_text(sql_type):
-        return TIMESTAMP_TEXT
-    if sql_type.family == "text":
-        return SqlType("nvarchar", sql_type.length if sql_type.length <= 4000 else MAX)
-    if sql_type.family == "binary":
-        return SqlType("varbinary", sql_type.length)
-    if sql_type.name in ("decimal", "numeric"):  # TDS allows shorter forms, but not every server reads them rightly.
-        return SqlType.of("decimal", 38, sql_type.scale)
-    return sql_type
-
-
-def from_staged(expression: str, sql_type: SqlType) -> str:
-    """T-SQL that turns a staged value back into its own type."""
-    return expression if staged_type(sql_type) == sql_type else f"CAST({expression} AS {sql_type})"
-
-
 def labelled(name: str, data_type: pa.DataType, sql_type: SqlType) -> pa.Field:
     return pa.field(name, data_type, metadata={"sql_type": str(sql_type)})
 
@@ -81,19 +40,3 @@ def labelled(name: str, data_type: pa.DataType, sql_type: SqlType) -> pa.Field:
 def sql_type(field: pa.Field) -> SqlType | None:
     label = (field.metadata or {}).get(b"sql_type")
     return SqlType.parse(label.decode()) if label else None
-
-
-def type_of(value: Any) -> SqlType:
-    """The type that holds a parameter's value exactly."""
-    if isinstance(value, dt.datetime) and value.tzinfo:
-        return SqlType.of("datetimeoffset", 6)
-    if isinstance(value, int) and not isinstance(value, bool):
-        fitting = (name for name in ("int", "bigint") if INTEGER_RANGES[name][0] <= value <= INTEGER_RANGES[name][1])
-        return SqlType.of(next(fitting, "decimal"), 38)
-    if isinstance(value, Decimal):
-        whole, _, fraction = f"{abs(value):f}".partition(".")
-        return SqlType.of("decimal", max(1, len(whole.lstrip("0")) + len(fraction)), len(fraction))
-    for python_type, name in _BY_PYTHON_TYPE.items():
-        if isinstance(value, python_type):
-            return SqlType.parse(name)
-    raise EtlSqlError(f"A {type(value).__name__} cannot be a SQL parameter. Pass text, a number, a date or bytes.")

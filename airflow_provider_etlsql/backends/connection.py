@@ -188,6 +188,13 @@ def from_text(text: str) -> Database | None:
     )
 
 
+def open_database(where: str | Path) -> Backend:
+    """Open a .duckdb file or a URI, to run T-SQL with `execute` and `rows`. Use it in a `with` statement."""
+    if database := from_text(str(where)):
+        return database.open()
+    raise EtlSqlError("open_database takes the path of a .duckdb file, or an mssql:// URI.")
+
+
 def _known_extras(extra: Mapping[str, Any]) -> dict[str, Any]:
     """Keep the extras that apply, whether spelled trust_server_certificate or TrustServerCertificate."""
     by_letters = {name.replace("_", ""): name for name in _EXTRAS}

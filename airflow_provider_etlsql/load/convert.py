@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_etlsql.arrays import holds_any
-from airflow_provider_etlsql.backends.arrow import arrow_type, travels_as_text
+from airflow_provider_etlsql.backends.arrow import arrow_type
+from airflow_provider_etlsql.backends.wire import travels_as_text
 from airflow_provider_etlsql.load import values as rules
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import MAX

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from airflow_provider_etlsql.backends.arrow import from_staged, staged_type
+from airflow_provider_etlsql.backends.wire import from_staged, staged_type
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name, quote
 

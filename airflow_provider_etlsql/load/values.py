@@ -10,7 +10,7 @@ import struct
 from decimal import Decimal
 from typing import Any
 
-from airflow_provider_etlsql.backends.arrow import travels_as_text
+from airflow_provider_etlsql.backends.wire import travels_as_text
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
 

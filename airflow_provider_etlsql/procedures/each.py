@@ -116,14 +116,8 @@ class _Work:
         return f"batch {index} of the calls {self._batch['key']}"
 
     def _begin(self, backend: Backend, book: Ledger, calls: RowCalls) -> None:
-        signature = Signature.read(backend, str(calls.procedure))
-        current = signature.resolve([each.name for each in calls.parameters])
-        for then, now in zip(calls.parameters, current, strict=True):
-            if not _holds(now.type, then.type):
-                raise EtlSqlError(
-                    f"@{now.name} of {calls.procedure} was {then.type} at the lookup and "
-                    f"is now {now.type}, which could cut values."
-                )
+        if not self._first_try:  # Someone may have mended the procedure since.
+            _require_same_parameters(backend, calls)
         book.touch()
         book.forget_failures(self._first, self._last)
         self._old_failure = None if self._first_try else book.newest_failure()
@@ -215,6 +209,17 @@ class _Work:
         idle = all(backend.try_lock(self._lock_name(index)) for index in range(self._batch["batches"]))
         if idle and entry and entry.state == "ready" and book.count_done(1, row_count) == row_count:
             book.close("done")
+
+
+def _require_same_parameters(backend: Backend, calls: RowCalls) -> None:
+    signature = Signature.read(backend, str(calls.procedure))
+    current = signature.resolve([each.name for each in calls.parameters])
+    for then, now in zip(calls.parameters, current, strict=True):
+        if not _holds(now.type, then.type):
+            raise EtlSqlError(
+                f"@{now.name} of {calls.procedure} was {then.type} at the lookup and "
+                f"is now {now.type}, which could cut values."
+            )
 
 
 def _holds(new: SqlType, old: SqlType) -> bool:

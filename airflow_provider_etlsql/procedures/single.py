@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_provider_etlsql.backends.arrow import TIMESTAMP_TEXT, travels_as_text
 from airflow_provider_etlsql.backends.base import Backend, CommitUnknownError
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
+from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 from airflow_provider_etlsql.procedures.signature import Call, Signature
 from airflow_provider_etlsql.retry import with_retries

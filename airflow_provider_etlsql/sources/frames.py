@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_etlsql.backends.arrow import sql_type, travels_as_text
+from airflow_provider_etlsql.backends.arrow import sql_type
+from airflow_provider_etlsql.backends.wire import travels_as_text
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Target
 from airflow_provider_etlsql.sources.python import require_distinct, to_arrow

@@ -11,7 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_etlsql.backends.arrow import sql_type, travels_as_text
+from airflow_provider_etlsql.backends.arrow import sql_type
+from airflow_provider_etlsql.backends.wire import travels_as_text
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.values import as_text
 from airflow_provider_etlsql.tsql.types import SqlType

@@ -6,14 +6,16 @@ import logging
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from airflow_provider_etlsql.backends.arrow import staged_type
 from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.wire import staged_type
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 log = logging.getLogger(__name__)
 

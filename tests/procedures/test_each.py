@@ -200,3 +200,11 @@ def test_a_procedure_that_rolls_back_and_redoes_its_work_is_not_called_again(db)
     with pytest.raises(RowsFailedError, match="row 5 .* after a ROLLBACK of its own stands"):
         call_all(db, snapshot(db))
     assert tally(db) == {1: 10}
+
+
+def test_a_parameter_that_was_narrowed_before_a_retry_is_refused(db):
+    counters(db, 3)
+    [batch] = snapshot(db)
+    db.run(f"ALTER PROCEDURE p @id tinyint AS {ADD}")
+    with pytest.raises(EtlSqlError, match="was int at the lookup and is now tinyint"):
+        call_batch(db.database, batch, first_try=False)

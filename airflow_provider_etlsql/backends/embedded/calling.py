@@ -6,7 +6,6 @@ from collections import deque
 
 from sqlglot import exp
 
-from airflow_provider_etlsql.backends.arrow import staged_type
 from airflow_provider_etlsql.backends.base import ChunkFailure, RowCalls
 from airflow_provider_etlsql.backends.embedded import changes
 from airflow_provider_etlsql.backends.embedded.interpreter import Frame, Interpreter
@@ -14,6 +13,7 @@ from airflow_provider_etlsql.backends.embedded.queries import Translator
 from airflow_provider_etlsql.backends.embedded.statements import Dml
 from airflow_provider_etlsql.backends.embedded.syntax import parse
 from airflow_provider_etlsql.backends.embedded.values import Value, convert
+from airflow_provider_etlsql.backends.wire import staged_type
 from airflow_provider_etlsql.errors import DatabaseError
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from airflow_provider_etlsql.backends.arrow import type_of
 from airflow_provider_etlsql.backends.embedded import functions
 from airflow_provider_etlsql.backends.embedded.arithmetic import calculate
 from airflow_provider_etlsql.backends.embedded.syntax import FUNCTION_MARK, Node, data_type, only, unsupported
@@ -28,6 +27,7 @@ from airflow_provider_etlsql.backends.embedded.values import (
     text,
     unify,
 )
+from airflow_provider_etlsql.backends.wire import type_of
 from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError, suggest
 from airflow_provider_etlsql.tsql.types import SqlType
 

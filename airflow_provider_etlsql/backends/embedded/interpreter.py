@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from sqlglot import exp
 
-from airflow_provider_etlsql.backends.arrow import type_of
 from airflow_provider_etlsql.backends.embedded import changes, ddl
 from airflow_provider_etlsql.backends.embedded.expressions import Scope
 from airflow_provider_etlsql.backends.embedded.queries import Query, Translator
@@ -27,6 +26,7 @@ from airflow_provider_etlsql.backends.embedded.statements import (
 from airflow_provider_etlsql.backends.embedded.storage import Storage
 from airflow_provider_etlsql.backends.embedded.syntax import Node, parse, parse_expression
 from airflow_provider_etlsql.backends.embedded.values import BIT, INT, NULL, TEXT, Value, convert, duck_type
+from airflow_provider_etlsql.backends.wire import type_of
 from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError
 from airflow_provider_etlsql.tsql.model import Module, Parameter
 from airflow_provider_etlsql.tsql.names import Name

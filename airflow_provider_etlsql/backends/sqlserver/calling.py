@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from airflow_provider_etlsql.backends.arrow import from_staged
 from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, RowCalls
 from airflow_provider_etlsql.backends.sqlserver.driver import TRANSIENT_NUMBERS
+from airflow_provider_etlsql.backends.wire import from_staged
 from airflow_provider_etlsql.errors import DatabaseError
 
 _COUNT_MISMATCH = 266  # SQL Server's error for a procedure that returns with another @@TRANCOUNT

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from airflow_provider_etlsql.backends.arrow import TIMESTAMP_TEXT, labelled, travels_as_text
+from airflow_provider_etlsql.backends.arrow import labelled
+from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text
 from airflow_provider_etlsql.errors import DatabaseError
 from airflow_provider_etlsql.tsql.scripts import is_one_query
 from airflow_provider_etlsql.tsql.tokens import Reader, tokenize
