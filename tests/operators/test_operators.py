@@ -230,3 +230,17 @@ def test_lineage_names_inputs_and_outputs(db, monkeypatch):
         ["test.duckdb.dbo.s"],
         ["test.duckdb.dbo.t"],
     ]
+
+
+@pytest.mark.embedded
+def test_mapped_tasks_take_their_connection_from_default_args(db, new_db, run_dag, monkeypatch):
+    counters(other := new_db(), 3)
+    monkeypatch.setenv("AIRFLOW_CONN_OTHER", uri(other.database))
+    run_dag(
+        """
+        from airflow.sdk import TaskGroup
+        with TaskGroup("group", default_args={"mssql_conn_id": "other"}):
+            ForEachRow("each", sql="SELECT id FROM t", procedure="p")
+        """
+    )
+    assert tally(other) == {1: 3}
