@@ -8,7 +8,16 @@ from tests.support import SERVER
 BENCHMARKS = {
     each.__name__: each
     for each in (
-        *(loads.headline, loads.small, loads.varied, loads.reloads, loads.regional, loads.large, loads.embedded),
+        *(
+            loads.headline,
+            loads.small,
+            loads.varied,
+            loads.more_varied,
+            loads.reloads,
+            loads.regional,
+            loads.large,
+            loads.embedded,
+        ),
         *(calls.calls, flows.flows, flows.large_flow, plans.plans, scheduled.scheduled),
     )
 }

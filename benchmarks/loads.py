@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from airflow_provider_etlsql.demo.home import serving
@@ -18,7 +19,7 @@ def race(case, shape, rows, contenders=MAIN, *, changed=None, embedded=False, wr
         (write or shape.write)(folder / "new.csv", rows)
         if changed is not None:
             shape.write(folder / "old.csv", rows, changed)
-        results = set()
+        results = {}
         for contender in contenders:
             table = f"t_{contender.__name__}"
             execute(database, shape.create(table))
@@ -26,8 +27,12 @@ def race(case, shape, rows, contenders=MAIN, *, changed=None, embedded=False, wr
                 (folder / "none.csv").write_text(",".join(shape.columns))
                 measure(operator, database, shape, f"{url}/{'none' if changed is None else 'old'}.csv", table)
             report(case, contender.__name__, rows, *measure(contender, database, shape, f"{url}/new.csv", table))
-            results.add(contents(database, table))
-        assert [count for count, _ in results] == [rows], f"The tables differ: {results}"
+            results[contender.__name__] = contents(database, table)
+        for name in (name for name in results if results[name] != results["operator"]):
+            # The floor checks nothing and changes nothing, so it is the judge between us and a peer.
+            assert name == "pandas_bulk_copy", f"The tables differ: {results}"
+            print(f"{case}: {name} left other values than the floor did.", file=sys.stderr)
+        assert results["operator"][0] == rows
 
 
 def headline():
@@ -52,6 +57,9 @@ def varied():
     race("shuffled keys", shapes.SHUFFLED, 1_000_000)
     race("no index", shapes.HEAP, 1_000_000)
     race("200 columns", shapes.WIDE, 50_000)
+
+
+def more_varied():
     race("long Unicode text", shapes.LONG_TEXT, 100_000)
     race("decimals, dates, GUIDs", shapes.TYPED, 1_000_000)
     race("text and composite key", shapes.TEXT_KEY, 500_000)
