@@ -134,7 +134,7 @@ class LookupOperator(ReadingOperator):
         from airflow.sdk.configuration import conf
 
         most = conf.getint("core", "max_map_length", fallback=1024)
-        if count > most and self.has_dag() and any(True for _ in self.iter_mapped_dependants()):
+        if count > most and self.get_dag() and any(True for _ in self.iter_mapped_dependants()):
             raise EtlSqlError(
                 f"The lookup has {count:,} rows, but Airflow maps a task over at most {most:,}. {_TOO_MANY}"
             )
