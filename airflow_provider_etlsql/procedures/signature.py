@@ -66,6 +66,7 @@ class Signature:
 
     def call(self, arguments: Mapping[str, Any]) -> Call:
         given = dict(zip(self.resolve(arguments), arguments.values(), strict=True))
+        # The driver calls its own parameters @P1, @P2 and so on, so these variables must not be.
         declarations, passed, values, outputs = ["@code int"], [], [], {}
         for n, parameter in enumerate(each for each in self.parameters if each in given or each.output):
             start = ""
@@ -74,10 +75,10 @@ class Signature:
                 values.append(self._checked(parameter, given[parameter]))
             elif parameter not in given and parameter.default not in (None, "unknown"):
                 start = f" = {parameter.default}"  # An OUTPUT parameter must be passed, but starts from its default.
-            declarations.append(f"@p{n} {parameter.type}{start}")
-            passed.append(f"@{parameter.name} = @p{n}{' OUTPUT' * parameter.output}")
+            declarations.append(f"@argument{n} {parameter.type}{start}")
+            passed.append(f"@{parameter.name} = @argument{n}{' OUTPUT' * parameter.output}")
             if parameter.output:
-                outputs[f"@p{n}"] = parameter
+                outputs[f"@argument{n}"] = parameter
         return Call(
             f"DECLARE {', '.join(declarations)};\nEXEC @code = {self.name.sql} {', '.join(passed)};", values, outputs
         )

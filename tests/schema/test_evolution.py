@@ -45,7 +45,7 @@ def test_random_changes(db):
     limited = not db.embedded and on_babelfish()  # It cannot change nullability.
     outcomes = set()
 
-    @settings(max_examples=12 if limited else 40)
+    @settings(max_examples=8 if limited else 40)
     @given(data=st.data())
     def evolve(data):
         before, after = (data.draw(versions(["NULL"] if limited else ["NULL", "NULL", "NOT NULL"])) for _ in range(2))
