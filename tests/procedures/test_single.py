@@ -14,7 +14,7 @@ def test_parameters_defaults_outputs_and_print(db, caplog):
     db.run(
         "CREATE PROCEDURE p @a int, @b decimal(38,10) = 0.5, @at time(3) = NULL, "
         "@sum decimal(38,10) OUTPUT, @kept int = 7 OUTPUT,"
-        " @later time OUTPUT AS SET @sum = @a + @b SET @later = @at PRINT 'hello from p' SELECT 1 AS noise RETURN 3"
+        " @later time(3) OUTPUT AS SET @sum = @a + @b SET @later = @at PRINT 'hello from p' SELECT 1 AS noise RETURN 3"
     )
     with caplog.at_level(logging.INFO, "airflow_provider_etlsql"):
         result = call(db.database, "dbo.p", {"@A": "2", "at": dt.time(1, 2, 3, 4000)}, success_codes=[3])
