@@ -110,6 +110,8 @@ def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
         page.goto(task_page(api, run, "approve/required_actions"))
         page.get_by_text("create table dbo.qualifying").first.wait_for()
         picture(page, "approval")
+        # Airflow fails the task if the answer comes before a busy scheduler has seen that the task is waiting.
+        page.wait_for_timeout(8000)
         page.get_by_role("button", name="Approve").click()
         api.finish(run, expected_state)
 
