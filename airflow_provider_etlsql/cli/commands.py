@@ -7,21 +7,19 @@ import re
 import sys
 from argparse import Namespace
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
-from typing import TypeVar
 
 from airflow_provider_etlsql.backends.connection import Database, from_connection, from_text
 from airflow_provider_etlsql.cli.output import print_json
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.tsql.scripts import batches, bind
-
-T = TypeVar("T")
 
 DRIFT = 2  # the exit code of `plan --check`
 
@@ -42,11 +40,6 @@ def resolve(conn: str | None) -> Database:
             return from_connection(Connection.get_connection_from_secrets(conn))
         except AirflowNotFoundException:
             raise EtlSqlError(f"Airflow has no connection {conn!r}. Give {forms}.") from None
-
-
-def _options(kind: type[T], arguments: Namespace) -> T:
-    given = {field.name: getattr(arguments, field.name) for field in fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: value for name, value in given.items() if value is not None})
 
 
 def _sql(text: str) -> str:
@@ -73,7 +66,7 @@ def load(arguments: Namespace) -> None:
     from airflow_provider_etlsql.sources.files import File, FileSource
 
     database, phases = resolve(arguments.conn), Phases()
-    options, file_options = _options(LoadOptions, arguments), _options(FileOptions, arguments)
+    options, file_options = gather(LoadOptions, arguments), gather(FileOptions, arguments)
     with ExitStack() as stack:
         files = []
         for source in arguments.source:
@@ -134,7 +127,7 @@ def plan(arguments: Namespace) -> int:
     from airflow_provider_etlsql.schema.planning import plan
 
     scratch = resolve(arguments.scratch_conn) if arguments.scratch_conn else None
-    result = plan(resolve(arguments.conn), arguments.project, _options(DeployOptions, arguments), scratch)
+    result = plan(resolve(arguments.conn), arguments.project, gather(DeployOptions, arguments), scratch)
     if arguments.json:
         print_json(result.report())
     else:
@@ -147,7 +140,7 @@ def deploy(arguments: Namespace) -> None:
 
     scratch = resolve(arguments.scratch_conn) if arguments.scratch_conn else None
     result = deploy(
-        resolve(arguments.conn), arguments.project, _options(DeployOptions, arguments), scratch, arguments.approved_plan
+        resolve(arguments.conn), arguments.project, gather(DeployOptions, arguments), scratch, arguments.approved_plan
     )
     print_json(result.report()) if arguments.json else print(f"Deployed. {result.summary()}")
 

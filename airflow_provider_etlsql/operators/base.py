@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
@@ -16,8 +15,6 @@ from airflow_provider_etlsql.run import Run
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-T = TypeVar("T")
 
 
 class EtlSqlOperator(BaseOperator):
@@ -61,11 +58,6 @@ class EtlSqlOperator(BaseOperator):
 
     def get_openlineage_facets_on_complete(self, _: object) -> Any:
         return self._lineage.for_openlineage()
-
-    def _options(self, kind: type[T], **overrides: Any) -> T:
-        """Gather the arguments that are fields of an options class. None leaves a field at its default."""
-        given = {field.name: getattr(self, field.name) for field in fields(kind)} | overrides  # type: ignore[arg-type]
-        return kind(**{name: value for name, value in given.items() if value is not None})
 
     def _sql(self, text: str | None, context: Context) -> str | None:
         """Load and render a .sql file. template_ext would also load any parameter's value that ends in .sql."""

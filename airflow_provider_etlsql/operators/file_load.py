@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators.load import LoadOperator
+from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, FileOptions
 
@@ -112,7 +113,7 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
         from airflow_provider_etlsql.sources.files import File, FileSource
         from airflow_provider_etlsql.sources.http import download, public
 
-        file_options = self._options(FileOptions)
+        file_options = gather(FileOptions, self)
         if urlsplit(self.endpoint).scheme in ("http", "https"):
             raise EtlSqlError(
                 f"endpoint is the whole address {public(self.endpoint)}. "
@@ -163,7 +164,7 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
         from airflow_provider_etlsql.operators.storage import matching_files
         from airflow_provider_etlsql.sources.files import FileSource
 
-        file_options = self._options(FileOptions)
+        file_options = gather(FileOptions, self)
         files = matching_files(self.path, self.storage_conn_id, file_options.max_bytes, self.dag.folder)
         self.log.info("Loading %s files, the first of them %s.", len(files), files[0].name)
         for file in files:

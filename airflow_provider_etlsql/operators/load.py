@@ -12,6 +12,7 @@ from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators import assets
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
+from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -98,8 +99,9 @@ class LoadOperator(EtlSqlOperator):
     def work(self, context: Context) -> dict[str, Any]:
         from airflow_provider_etlsql.load.loader import load
 
-        options = self._options(
+        options = gather(
             LoadOptions,
+            self,
             dry_run=self.is_dry_run,
             pre_sql=self._sql(self.pre_sql, context),
             post_sql=self._sql(self.post_sql, context),

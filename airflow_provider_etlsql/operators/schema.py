@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
+from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.schema.options import DeployOptions
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class SchemaDeployOperator(EtlSqlOperator):
             raise EtlSqlError(f"action is {self.action!r}. Use one of: {', '.join(_ACTIONS)}.")
         database, path = connections.database(self.mssql_conn_id), Path(self.dag.folder, self.project)
         scratch = connections.database(self.scratch_conn_id) if self.scratch_conn_id else None
-        options = self._options(DeployOptions)
+        options = gather(DeployOptions, self)
         if self.action == "deploy":
             # An approval that gave nothing must not pass for a deploy that needs none.
             approved = str(self.approved_plan or "") if self._needs_approval else None
