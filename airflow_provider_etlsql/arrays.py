@@ -14,6 +14,19 @@ def holds_any(texts: pa.Array, characters: Collection[str], non_ascii: bool = Fa
     return any(each.encode() in data for each in characters) or (non_ascii and not data.isascii())
 
 
+def holds_only(texts: pa.Array, characters: str) -> bool:
+    """The same search, for any character but these ASCII ones."""
+    return not bytes(texts.buffers()[2] or b"").translate(None, characters.encode())
+
+
+def among(texts: pa.Array, choices: Collection[str]) -> pa.Array:
+    return pc.is_in(texts, pa.array(list(choices), pa.string()))
+
+
+def marks_at(indexes: Collection[int], length: int) -> pa.Array:
+    return pc.is_in(pa.arange(0, length), pa.array(list(indexes), pa.int64()))
+
+
 def matching(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.fill_null(pc.match_substring_regex(texts, pattern), False)
 
@@ -23,9 +36,8 @@ def marked(marks: pa.Array | None) -> list[int]:
     return [] if marks is None or not marks.true_count else pc.indices_nonzero(marks).to_pylist()
 
 
-def first_marked(marks: pa.Array, but: Collection[int]) -> int | None:
-    indexes = pc.indices_nonzero(marks)[: len(but) + 1].to_pylist()
-    return next((index for index in indexes if index not in but), None)
+def first_marked(marks: pa.Array, count: int = 1) -> list[int]:
+    return pc.indices_nonzero(marks)[:count].to_pylist() if marks.true_count else []
 
 
 def without(values: pa.Array, marks: pa.Array) -> pa.Array:

@@ -22,7 +22,13 @@ def make_customers(database, folder, rows):
 
 
 def operator(_, rows, table):
-    yield from run_operator("SqlToMssqlUpsertOperator", sql=CUSTOMERS.format(rows), transform=full_names(), table=table)
+    yield from run_operator(
+        "SqlToMssqlUpsertOperator",
+        sql=CUSTOMERS.format(rows),
+        transform=full_names(),
+        transform_whole=False,
+        table=table,
+    )
 
 
 def pandas_bulk_copy(database, rows, table):

@@ -29,7 +29,7 @@ def jobs(project, url, transform=None):
         return Job(rows, "HttpCsvToMssqlUpsertOperator", arguments, ("load", f"{url}/{name}.csv", "--table", name))
 
     lookup = CUSTOMERS.format(20_000)
-    flow = {"source_table": "customers", "transform": transform, "table": "names"}
+    flow = {"source_table": "customers", "transform": transform, "transform_whole": False, "table": "names"}
     return {
         "deploy": Job(1000, "SchemaDeployOperator", {"project": project}, ("deploy", project)),
         "plan": Job(

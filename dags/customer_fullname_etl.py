@@ -25,6 +25,7 @@ with DAG(
         task_id="build_full_names",
         sql="queries/customer_names.sql",
         transform=full_names,
+        transform_whole=False,  # Each name needs only its own row, so any number of rows streams through.
         table="SalesLT.CustomerFullName",
         mode="{{ params.mode }}",
     )

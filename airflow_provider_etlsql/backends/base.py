@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
-from airflow_provider_etlsql.tsql.model import Definition, Parameter, Table
+from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
 
 if TYPE_CHECKING:
@@ -43,6 +43,21 @@ class ChunkFailure:
     escaped: bool = False  # The procedure ended the transaction and carried on, so some of its work may stand.
 
 
+class Reference(NamedTuple):
+    """An enabled foreign key, with its parent's columns spelled out, and the table that has it."""
+
+    table: Name
+    key: ForeignKey
+
+
+class RowVersions(NamedTuple):
+    """Whether a database reads row versions under READ COMMITTED, and whether it allows SNAPSHOT."""
+
+    database: str
+    by_default: bool
+    snapshots: bool
+
+
 class Backend(ABC):
     """One open connection, in autocommit mode outside `transaction`."""
 
@@ -72,8 +87,19 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def steady_reads(self, may_block: bool) -> None:
-        """Keep scans from skipping or doubling rows that move: by row versions or, if allowed, by locks."""
+    def row_versions(self) -> RowVersions: ...
+
+    @abstractmethod
+    def open_writes(self) -> set[str] | None:
+        """Ids of the other transactions that are writing to the database, or None if this login cannot see them."""
+
+    @abstractmethod
+    def module_texts(self, names: Sequence[Name]) -> dict[Name, str | None]:
+        """The definitions of those that are views, functions or procedures. None is one that the login may not read."""
+
+    @abstractmethod
+    def masked_columns(self, tables: set[str], database: str | None) -> list[tuple[Name, str]]:
+        """The columns that this login reads as masks, among tables of these names in lower case."""
 
     @abstractmethod
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
@@ -147,7 +173,17 @@ class Backend(ABC):
 
     @abstractmethod
     def table(self, name: Name, constraints: bool = False) -> Table | None:
-        """Describe a table's columns and indexes, and on request its checks and foreign keys."""
+        """Describe a table's columns and indexes, and on request its checks, foreign keys, defaults and formulas."""
+
+    @abstractmethod
+    def references(self, parent: Name) -> list[Reference]: ...
+
+    @abstractmethod
+    def may_hide_references(self, parent: Name) -> bool:
+        """Whether `references` may lack some, for want of a grant."""
+
+    @abstractmethod
+    def is_granted(self, permission: str, table: Table) -> bool: ...
 
     @abstractmethod
     def parameters(self, procedure: Name) -> list[Parameter] | None:

@@ -54,11 +54,19 @@ def type_of(value: Any) -> SqlType:
         return SqlType.of("datetimeoffset", 6)
     if isinstance(value, int) and not isinstance(value, bool):
         fitting = (name for name in ("int", "bigint") if INTEGER_RANGES[name][0] <= value <= INTEGER_RANGES[name][1])
-        return SqlType.of(next(fitting, "decimal"), 38)
+        return SqlType.of(next(fitting, "") or _decimal_type(Decimal(value)).name, 38)
     if isinstance(value, Decimal):
-        whole, _, fraction = f"{abs(value):f}".partition(".")
-        return SqlType.of("decimal", max(1, len(whole.lstrip("0")) + len(fraction)), len(fraction))
+        return _decimal_type(value)
     for python_type, name in _BY_PYTHON_TYPE.items():
         if isinstance(value, python_type):
             return SqlType.parse(name)
     raise EtlSqlError(f"A {type(value).__name__} cannot be a SQL parameter. Pass text, a number, a date or bytes.")
+
+
+def _decimal_type(value: Decimal) -> SqlType:
+    exponent = value.as_tuple().exponent
+    if isinstance(exponent, int):
+        scale, whole_digits = max(0, -exponent), max(0, value.adjusted() + 1) if value else 0
+        if whole_digits + scale <= 38:
+            return SqlType.of("decimal", max(1, whole_digits + scale), scale)
+    raise EtlSqlError("A number must be finite, with at most 38 digits, to be a SQL parameter. Pass it as text.")

@@ -14,7 +14,7 @@ from airflow_provider_etlsql.cli import commands
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, CONCURRENCY
 from airflow_provider_etlsql.schema.options import DeployOptions
-from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, FileOptions
+from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, ColumnOptions, FileOptions
 
 _FLAGS = {
     "key_columns": "key",
@@ -60,6 +60,11 @@ def _add_options(parser: argparse.ArgumentParser, kind: type, title: str) -> Non
         flag = _FLAGS.get(field.name, field.name.replace("_", "-"))
         text = helps.get(field.name, "").replace("%", "%%") + " Repeatable." * (how.get("action") in (_Pairs, "append"))
         group.add_argument(f"--{flag}", dest=field.name, required=field.name == "table", help=text, **how)
+        if field.name in ColumnOptions._fields:
+            text = f"the same as --{flag}, for one column. Repeatable."
+            group.add_argument(
+                f"--{flag}-in", dest=f"{field.name}_in", action="append", metavar="COLUMN=VALUE", help=text
+            )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -123,6 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--commit-size", type=int, default=COMMIT_SIZE, metavar="N", help="the most rows in one transaction"
     )
     call.add_argument("--stop-on-error", action="store_true", help="stop at the first failing row")
+    call.add_argument("--allow-masked", action="store_true", help="let --for-each read masked columns as their masks")
     call.add_argument("--run-id", help="go on with the run of this id, calling only the rows that are not done")
 
     plan = command("plan", commands.plan, "show what a deploy would do, and change nothing")

@@ -6,10 +6,12 @@ import glob
 import re
 import sys
 from argparse import Namespace
+from collections import defaultdict
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 
+from airflow_provider_etlsql.arguments import to_type
 from airflow_provider_etlsql.backends.connection import Database, from_connection, from_text
 from airflow_provider_etlsql.cli.output import print_json
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -18,7 +20,7 @@ from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.schema.options import DeployOptions
-from airflow_provider_etlsql.sources.options import FileOptions
+from airflow_provider_etlsql.sources.options import ColumnOptions, FileOptions
 from airflow_provider_etlsql.tsql.scripts import batches, bind
 
 DRIFT = 2  # the exit code of `plan --check`
@@ -61,6 +63,21 @@ def _sql(text: str) -> str:
     return read_text(Path(text), text)
 
 
+def _file_options(arguments: Namespace) -> FileOptions:
+    options = gather(FileOptions, arguments)
+    for option in ColumnOptions._fields:
+        by_column = defaultdict(list)
+        for pair in getattr(arguments, f"{option}_in") or ():
+            column, equals, value = pair.partition("=")
+            if not equals:
+                raise EtlSqlError(f"An option for one column is written COLUMN=VALUE, not {pair!r}.")
+            by_column[column].append(value)
+        for column, values in by_column.items():
+            last = to_type(option, values[-1], bool if option == "day_first" else str)
+            options = options.with_column(option, column, values if option == "null_values" else last)
+    return options
+
+
 def demo(arguments: Namespace) -> None:
     from airflow_provider_etlsql.demo.main import run
 
@@ -72,10 +89,10 @@ def load(arguments: Namespace) -> None:
     from airflow_provider_etlsql.sources.files import File, FileSource
 
     database, phases = resolve(arguments.conn), Phases()
-    options, file_options = gather(LoadOptions, arguments), gather(FileOptions, arguments)
+    options, file_options = gather(LoadOptions, arguments), _file_options(arguments)
     with ExitStack() as stack:
         files = []
-        for source in arguments.source:
+        for source in dict.fromkeys(arguments.source):
             if re.match("https?://", source, re.IGNORECASE):
                 import requests
 

@@ -15,7 +15,8 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.each import BatchResult, call_batch
 from airflow_provider_etlsql.procedures.snapshot import prepare
 from airflow_provider_etlsql.run import Run
-from airflow_provider_etlsql.sources.query import QuerySource, Selection, TsqlReadable
+from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
+from airflow_provider_etlsql.sources.tsql import TsqlReadable
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,8 @@ def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], ar
         raise EtlSqlError("--concurrency and --commit-size must be at least 1.")
     started, run = time.monotonic(), Run.new(arguments.run_id)
     log.warning("If this run is interrupted or rows fail, go on with --run-id %s.", run.run_id)
-    source = QuerySource(TsqlReadable(database, may_block=True), Selection(sql=sql))
+    needs = Needs(steady="wanted", allow_masked=arguments.allow_masked)
+    source = QuerySource(TsqlReadable(database), Selection(sql=sql), needs=needs)
     waiting = deque(
         prepare(database, source, arguments.procedure, arguments.column, constants, run, arguments.concurrency)
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseHook
@@ -12,6 +13,10 @@ from airflow_provider_etlsql.errors import EtlSqlError
 
 if TYPE_CHECKING:
     from airflow_provider_etlsql.sources.query import Readable
+
+_SECRET = re.compile("pass|pwd|secret|token|key|credential", re.IGNORECASE)  # These are rotated, and pick no rows.
+_POSTGRES_WRITES = """SELECT DISTINCT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock'
+AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 
 
 def find(conn_id: str) -> Any:
@@ -25,19 +30,27 @@ def database(conn_id: str) -> Database:
     return from_connection(find(conn_id))
 
 
-def readable(conn_id: str, lock_timeout: float, may_block: bool) -> Readable:
+def readable(conn_id: str, lock_timeout: float) -> Readable:
     from airflow_provider_etlsql.sources.dbapi import DbApiReadable
-    from airflow_provider_etlsql.sources.query import TsqlReadable
+    from airflow_provider_etlsql.sources.tsql import TsqlReadable
 
     connection = find(conn_id)
     if connection.conn_type in CONNECTION_TYPES:
-        return TsqlReadable(from_connection(connection), lock_timeout, may_block)
+        return TsqlReadable(from_connection(connection), lock_timeout, conn_id)
     hook = connection.get_hook()
     if not hasattr(hook, "placeholder"):
         raise EtlSqlError(
             f"The connection {conn_id!r} has the type {connection.conn_type!r}, which is not a SQL database."
         )
     identity = f"{connection.conn_type}://{connection.host or ''}:{connection.port or ''}/{connection.schema or ''}"
-    # Without a named cursor, PostgreSQL's drivers hold the whole result in memory.
-    options = {"name": "etlsql"} if connection.conn_type == "postgres" else {}
-    return DbApiReadable(identity, hook.get_conn, hook.placeholder, options)
+    extras = {name: value for name, value in connection.extra_dejson.items() if not _SECRET.search(name)}
+    is_postgres = connection.conn_type == "postgres"
+    return DbApiReadable(
+        identity,
+        hook.get_conn,
+        hook.placeholder,
+        {"name": "etlsql"} if is_postgres else {},  # Without a named cursor, its drivers hold the whole result.
+        principal=(conn_id, connection.login, extras),
+        may_lock=connection.conn_type in ("odbc", "jdbc", "generic"),
+        open_writes_query=_POSTGRES_WRITES if is_postgres else None,
+    )

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from typing import Any
 
-from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.wire import from_staged
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
-from airflow_provider_etlsql.load.stage import Stage, is_compared_loosely
-from airflow_provider_etlsql.tsql.model import Column, Index, Table
+from airflow_provider_etlsql.load import guards
+from airflow_provider_etlsql.load.options import LoadResult
+from airflow_provider_etlsql.load.outcome import Outcome
+from airflow_provider_etlsql.load.references import References
+from airflow_provider_etlsql.load.stage import is_compared_loosely
+from airflow_provider_etlsql.tsql.model import Index
 from airflow_provider_etlsql.tsql.names import quote, quote_all
-from airflow_provider_etlsql.tsql.scripts import bind
 
 log = logging.getLogger(__name__)
 
@@ -21,54 +21,64 @@ log = logging.getLogger(__name__)
 class Apply:
     """Counts what each statement should change, runs it only if that is anything, and confirms the count."""
 
-    def __init__(self, backend: Backend, table: Table, stage: Stage, options: LoadOptions, result: LoadResult) -> None:
-        self._backend, self._table, self._stage, self._options, self._result = backend, table, stage, options, result
+    def __init__(self, outcome: Outcome, result: LoadResult) -> None:
+        self._outcome, self._result = outcome, result
+        self._backend, self._table, self._stage = outcome.backend, outcome.table, outcome.stage
+        self._options, self._references = outcome.options, References(outcome)
         self._good = result.rows_read - result.rejected - result.duplicates
         self._live = "s.position > 0" if result.rejected else "1 = 1"
-        condition, self._slice_values = bind(options.where or "1 = 1", options.where_parameters)
-        self._slice = f"({condition}\n)"
-        self._target = f"{table.name.sql} AS t WITH (UPDLOCK, HOLDLOCK)"
+        self._target = f"{self._table.name.sql} AS t WITH (UPDLOCK, HOLDLOCK)"
+        self._matched, self._update_sql = 0, ""
 
-    def run(self) -> None:
-        options, result = self._options, self._result
+    def plan(self) -> None:
+        """Fill in the result's counts, and refuse a load that would do more than they show."""
+        outcome, options, result = self._outcome, self._options, self._result
         if options.deletes and not self._good and not options.allow_empty:
             raise EtlSqlError(
                 f"The source has no rows to load, and {options.mode} would delete from {self._table.name}. "
                 "If that is meant, set allow_empty."
             )
         if options.deletes:
-            self._delete()
-        matched = self._update() if options.keyed and self._backend.value(f"SELECT TOP 1 1 FROM {self._target}") else 0
-        result.inserted, result.unchanged = self._good - matched, matched - result.updated + result.duplicates
-        if result.inserted and not options.dry_run:
-            self._insert(only_missing=matched > 0)
-        if options.where and not options.dry_run:
-            self._check_slice()
+            result.deleted = outcome.count(f"FROM {self._target} WHERE {outcome.is_deleted}")
+        if options.keyed and self._backend.value(f"SELECT TOP 1 1 FROM {self._target}"):
+            self._plan_update()
+        result.inserted = self._good - self._matched
+        result.unchanged = self._matched - result.updated + result.duplicates
+        if options.where and self._matched:
+            guards.check_slice_overlap(outcome)
+        if options.mode == "sync" and outcome.rejects_hide_keys:
+            log.warning("A rejected row's key cannot be read, so no row is known to be gone. Sync deletes nothing.")
+        if options.mode == "replace":
+            guards.check_rejected_rows_stay(outcome)
+            if result.deleted and result.inserted:
+                guards.check_absent_columns(outcome)
+        result.cascaded = self._references.count_cascades(bool(result.deleted), bool(result.updated))
+
+    def write(self) -> None:
+        """Deleting first frees unique values, but a table that references itself may need another order."""
+        result, references = self._result, self._references
+        steps = [self._update, self._insert]
+        if result.updated and result.inserted and references.needs_new_rows_first():
+            steps.reverse()
+        deletes_last = result.deleted and result.updated and references.needs_deletes_last()
+        for step in [*steps, self._delete] if deletes_last else [self._delete, *steps]:
+            step()
 
     def _delete(self) -> None:
-        stage, rows = self._stage, f"FROM {self._target} WHERE {self._slice}"
-        if self._options.keyed:
-            if self._result.rejected and self._unreadable_keys():
-                log.warning("A rejected row's key cannot be read, so no row is known to be gone. Sync deletes nothing.")
-                return
-            rows += f" AND NOT EXISTS (SELECT 1 FROM {stage.name.sql} AS s WHERE {stage.same_key('s', 't')})"
-        self._result.deleted = self._backend.value(f"SELECT COUNT_BIG(*) {rows}", self._slice_values)
-        self._change(f"DELETE t {rows}", self._result.deleted, self._slice_values)
+        self._change(f"DELETE t FROM {self._target} WHERE {self._outcome.is_deleted}", self._result.deleted)
 
-    def _unreadable_keys(self) -> bool:
-        unreadable = " OR ".join(f"{self._stage.raw(key)} IS NULL" for key in self._stage.keys)
-        return bool(self._backend.value(f"SELECT COUNT_BIG(*) FROM {self._stage.name.sql} AS s WHERE {unreadable}"))
+    def _update(self) -> None:
+        self._change(self._update_sql, self._result.updated)
 
-    def _update(self) -> int:
-        """Update the rows that differ, and return how many source rows the target has."""
+    def _plan_update(self) -> None:
         stage = self._stage
         others = [column for column in stage.compared if column not in stage.keys]
         identity = [column for column in others if column.identity]
         loose_keys = [key for key in stage.keys if is_compared_loosely(key)]
         joined = f"FROM {stage.name.sql} AS s JOIN {self._target} ON {stage.same_key('s', 't')} WHERE {self._live}"
         tests = [stage.differs(each, "s", "t") for each in (others + loose_keys, loose_keys, identity)]
-        pairs, matched, changed, respelled, renumbered = self._count(joined, tests)
-        if pairs != matched:
+        pairs, self._matched, self._result.updated, respelled, renumbered = self._count(joined, tests)
+        if pairs != self._matched:
             raise self._ambiguous_target(joined)
         if renumbered:
             raise EtlSqlError(
@@ -81,9 +91,7 @@ class Apply:
             loose_keys if respelled else []
         )
         settings = ", ".join(f"{quote(column.name)} = {stage.value(column)}" for column in written)
-        self._result.updated = changed
-        self._change(f"UPDATE t SET {settings} {joined} AND ({tests[0]})", changed)
-        return matched
+        self._update_sql = f"UPDATE t SET {settings} {joined} AND ({tests[0]})"
 
     def _count(self, joined: str, tests: Sequence[str]) -> Sequence[int]:
         """Count the joined pairs, the source rows among them, and the pairs that meet each test."""
@@ -104,18 +112,20 @@ class Apply:
         keys = ", ".join(map(self._stage.raw, self._stage.keys))
         [key] = self._backend.rows(f"SELECT TOP 1 {keys} {joined} GROUP BY {keys} HAVING COUNT_BIG(*) > 1")
         return EtlSqlError(
-            f"{self._table.name} already has several rows with the key {_names(self._stage.keys)} = "
-            f"{', '.join(map(str, key))}. Remove the extra rows, or set key_columns to a key that is unique."
+            f"{self._table.name} already has several rows with the key {self._stage.describe_key(key)}. "
+            "Remove the extra rows, or set key_columns to a key that is unique."
         )
 
-    def _insert(self, only_missing: bool) -> None:
+    def _insert(self) -> None:
+        if not self._result.inserted:
+            return
         stage, table = self._stage, self._table.name.sql
         values = ", ".join(from_staged(stage.slot(column), column.type) for column in stage.columns)
         sql = (
             f"INSERT INTO {table} ({quote_all(column.name for column in stage.columns)}) "
             f"SELECT {values} FROM {stage.name.sql} AS s WHERE {self._live}"
         )
-        if only_missing:
+        if self._matched:
             sql += f" AND NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {stage.same_key('s', 't')})"
         keeps_identity = any(column.identity for column in stage.columns)
         if keeps_identity:
@@ -126,32 +136,21 @@ class Apply:
         if keeps_identity:
             self._backend.execute(f"SET IDENTITY_INSERT {table} OFF")
 
-    def _check_slice(self) -> None:
-        """A row written outside the slice would never be replaced, and so would be doubled or left stale."""
-        rows = f"FROM {self._target} WHERE {self._slice}"
-        if self._options.keyed:
-            staged = (
-                f"SELECT 1 FROM {self._stage.name.sql} AS s WHERE {self._live} AND {self._stage.same_key('s', 't')}"
-            )
-            rows += f" AND EXISTS ({staged})"
-        inside = self._backend.value(f"SELECT COUNT_BIG(*) {rows}", self._slice_values)
-        if inside < self._good:
-            raise EtlSqlError(
-                f"{self._good - inside:,} of the source's rows lie outside the slice "
-                f"{self._options.where!r}. Nothing was written."
-            )
+    def count_outside_slice(self) -> int:
+        """How many of the rows just written lie outside the slice."""
+        outcome = self._outcome
+        if not self._options.where:
+            return 0
+        written = outcome.is_staged(self._live) if self._options.keyed else outcome.is_deleted
+        return self._good - outcome.count(f"FROM {self._target} WHERE {outcome.in_slice} AND {written}")
 
-    def _change(self, sql: str, expected: int, values: Sequence[Any] = ()) -> None:
-        if not expected or self._options.dry_run:
+    def _change(self, sql: str, expected: int) -> None:
+        if not expected:
             return
-        changed = self._backend.change(sql, values)
+        changed = self._backend.change(sql, self._outcome.values_for(sql))
         if changed != expected:
             raise EtlSqlError(
                 f"{sql.split()[0]} changed {changed:,} rows of {self._table.name} "
                 f"where {expected:,} were due, so it was "
                 "undone. Look for IGNORE_DUP_KEY, a trigger, a security policy or another writer."
             )
-
-
-def _names(columns: Sequence[Column]) -> str:
-    return ", ".join(column.name for column in columns)

@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_etlsql.arrays import marked, without
+from airflow_provider_etlsql.arrays import marked, marks_at, without
 from airflow_provider_etlsql.errors import EtlSqlError, excerpt
 from airflow_provider_etlsql.load.ahead import ahead
 from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.convert import convert, texts_of
+from airflow_provider_etlsql.load.fingerprint import Fingerprint
 from airflow_provider_etlsql.load.rejects import BadRow, Problem, Rejects
 from airflow_provider_etlsql.load.values import as_text
+from airflow_provider_etlsql.load.zones import in_zone
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.sources.base import Batch, Origin
 from airflow_provider_etlsql.tsql.model import Column
@@ -31,7 +33,10 @@ class CheckedRows:
     so that sync can see its key.
     """
 
-    def __init__(self, batches: Iterator[Batch], matcher: Matcher, rejects: Rejects) -> None:
+    def __init__(
+        self, batches: Iterator[Batch], matcher: Matcher, rejects: Rejects, fingerprinted: bool = False
+    ) -> None:
+        self.fingerprint = Fingerprint() if fingerprinted else None
         first = next(batches)
         self._batches = itertools.chain([first], batches)
         self._matcher, self._rejects = matcher, rejects
@@ -59,10 +64,15 @@ class CheckedRows:
 
     def _constant(self, column: Column, value: object) -> pa.Scalar:
         text = None if value is None else as_text(value)
-        converted, reasons = convert(pa.array([text], pa.string()), column, column in self._matcher.rounded)
+        converted, reasons = self._convert(pa.array([text], pa.string()), column)
         if reasons or (text is None and not self._takes_null(column)):
             raise EtlSqlError(f"The value {excerpt(text)} for {column.name!r} {reasons.get(0, 'cannot be NULL')}.")
         return converted[0]
+
+    def _convert(self, values: pa.Array, column: Column) -> tuple[pa.Array, dict[int, str]]:
+        values, reasons = in_zone(values, column, self._matcher.zone) if self._matcher.zone else (values, {})
+        converted, misfits = convert(values, column, column in self._matcher.rounded)
+        return converted, reasons | misfits
 
     def _takes_null(self, column: Column) -> bool:
         return column.nullable and column not in self._matcher.keys
@@ -79,8 +89,11 @@ class CheckedRows:
         positions = pc.add(batch.lines, (len(self.origins) - 1) * _LINES_PER_ORIGIN)
         if problems:
             self._rejects.add(_bad_rows(batch, problems))
-            positions = pc.if_else(_marks(problems, len(positions)), pc.negate(positions), positions)
+            positions = pc.if_else(marks_at(problems, len(positions)), pc.negate(positions), positions)
         arrays += [pa.repeat(constant, len(positions)) for constant in self._constants]
+        if self.fingerprint:
+            columns = zip(self.columns, arrays, strict=True)
+            self.fingerprint.add({each.name: values for each, values in columns if each not in self._matcher.audited})
         if self._slots is not None:
             keys = arrays[self.columns.index(self._matcher.keys[0])].drop_null().cast(pa.int64())
             self._slots[keys.to_numpy() & (_KEY_SLOTS - 1)] = True
@@ -101,8 +114,8 @@ class CheckedRows:
         name, values = batch.names[place], batch.values[place]
         distrusted = broken | {fault.index for fault in batch.faults if fault.column == name}
         if distrusted:
-            values = without(values, _marks(distrusted, len(values)))
-        converted, reasons = convert(values, column, column in self._matcher.rounded)
+            values = without(values, marks_at(distrusted, len(values)))
+        converted, reasons = self._convert(values, column)
         is_key = column in self._matcher.keys
         if not self._takes_null(column):
             empty = "is empty, but " + ("it is part of the key" if is_key else "the column is NOT NULL")
@@ -112,10 +125,6 @@ class CheckedRows:
             for (index, reason), value in zip(reasons.items(), shown, strict=True):
                 problems[index].append(Problem(name, value, reason))
         return converted
-
-
-def _marks(indexes: set[int] | dict[int, list[Problem]], length: int) -> pa.Array:
-    return pc.is_in(pa.arange(0, length), pa.array(list(indexes), pa.int64()))
 
 
 def _bad_rows(batch: Batch, problems: dict[int, list[Problem]]) -> Iterator[BadRow]:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.tsql.model import Column, Table
+from airflow_provider_etlsql.tsql.names import loosely
 
-
-@lru_cache(maxsize=8192)  # Each batch, and each row that might be the header, asks again.
-def loosely(name: str) -> str:
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", name)).casefold()
+_NO_HEADER_HINT = ". If it is a file, set delimiter, or set header_row=0 if it has no header."
 
 
 class Matcher:
@@ -32,9 +28,9 @@ class Matcher:
         self.audited = [self.named(name, "audit_columns") for name in options.audit_columns]
         constants = {**options.constants, **options.audit_columns}
         self.constants = {self.named(name, "constants"): value for name, value in constants.items()}
-        self.keys = [
-            self.named(name, "key_columns") for name in options.key_columns or table.primary_key
-        ] * options.keyed
+        self.zone = ZoneInfo(options.time_zone) if options.time_zone else None
+        self._identifying = [self.named(name, "key_columns") for name in options.key_columns or table.primary_key]
+        self.keys = self._identifying if options.keyed else []
         if options.keyed and not self.keys:
             raise EtlSqlError(f"{table.name} has no primary key. Set key_columns, or use the mode append or replace.")
 
@@ -58,6 +54,17 @@ class Matcher:
         column = self._mapped.get(loosely(name)) or self._find(name)
         return column if column and column.writable else None
 
+    def is_key(self, column: Column) -> bool:
+        return column in self._identifying
+
+    def keys_among(self, fed: Sequence[Column]) -> list[Column]:
+        """Replace needs no key, but with one it can tell which old row a rejected line stands for."""
+        is_usable = self._options.mode != "append" and set(self._identifying) <= set(fed)
+        return self._identifying if is_usable else []
+
+    def rounds(self, column: Column) -> bool:
+        return column in self.rounded
+
     def match(self, names: Sequence[str], source: str) -> dict[Column, int]:
         """Return each column that the source feeds, with its place among the names."""
         for name in names:
@@ -65,7 +72,7 @@ class Matcher:
                 raise EtlSqlError(
                     f"{source} has the column {name!r}, which {self.table.name} lacks.{self._suggest(name)} "
                     "Name it in column_mapping or ignore_columns"
-                    + ("." if any(map(self.recognises, names)) else ", or set header_row=0 if the file has no header.")
+                    + ("." if any(map(self.recognises, names)) else _NO_HEADER_HINT)
                 )
         for name in self._options.column_mapping:
             if loosely(name) not in map(loosely, names):

@@ -22,7 +22,6 @@ from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import MAX
 
 _SLICE = 512
-_EXACT_FLOATS = 2**53
 _CLOCK = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d"
 
 
@@ -51,10 +50,29 @@ def texts_of(values: pa.Array) -> pa.Array:
         return values
     if pa.types.is_boolean(values.type):
         return values.cast(pa.int8()).cast(pa.string())
-    if pa.types.is_decimal(values.type) or pa.types.is_binary(values.type) or pa.types.is_nested(values.type):
-        spell = "{:f}".format if pa.types.is_decimal(values.type) else rules.as_text
-        return pa.array([None if value is None else spell(value) for value in values.to_pylist()], pa.string())
+    if pa.types.is_floating(values.type):
+        return _float_texts(values)
+    if pa.types.is_decimal(values.type) or pa.types.is_binary(values.type) or _is_compound(values.type):
+        return pa.array([None if value is None else rules.as_text(value) for value in values.to_pylist()], pa.string())
     return values.cast(pa.string())
+
+
+def _float_texts(values: pa.Array) -> pa.Array:
+    """Arrow writes a long number with an exponent, and a float32 with only the digits that tell it from the next."""
+    texts, wide = values.cast(pa.string()), values.cast(pa.float64())
+    size = pc.abs(wide)
+    is_long = pc.and_(pc.greater_equal(size, 1e7), pc.less(size, float(rules.EXACT_FLOATS))).fill_null(False)
+    if not is_long.true_count:
+        return texts
+    is_whole = pc.and_(is_long, pc.equal(pc.floor(wide), wide)).fill_null(False)
+    texts = pc.if_else(is_whole, wide.cast(pa.int64(), safe=False).cast(pa.string()), texts)
+    others = pc.and_not(is_long, is_whole)
+    return pc.replace_with_mask(texts, others, pa.array(map(repr, wide.filter(others).to_pylist()), pa.string()))
+
+
+def _is_compound(data_type: pa.DataType) -> bool:
+    """An extension type is stored as something else, such as a month as a count, which must not pass for its value."""
+    return pa.types.is_nested(data_type) or isinstance(data_type, pa.BaseExtensionType)
 
 
 def _simplified(values: pa.Array) -> pa.Array:
@@ -81,11 +99,11 @@ def _one_by_one(values: pa.Array, column: Column, rounding: bool, start: int, re
 
 
 def _parse(text: str, source: pa.DataType, column: Column, rounding: bool) -> Any:
-    if pa.types.is_duration(source) or pa.types.is_nested(source):
+    if pa.types.is_duration(source) or _is_compound(source):
         raise rules.MisfitError(f"is a {source}. Convert it to a number, a time or text first")
-    if _is_made_exact(source, column) and abs(float(text)) >= _EXACT_FLOATS and not rounding:
+    if _is_made_exact(source, column) and abs(float(text)) >= rules.EXACT_FLOATS and not rounding:
         raise rules.MisfitError("is a float so large that its last digits may be lost. Keep it an integer or a decimal")
-    return rules.parse(text, column, rounding)
+    return rules.parse(text, column, rounding, maybe_float=not pa.types.is_decimal(source))
 
 
 def _is_made_exact(source: pa.DataType, column: Column) -> bool:
@@ -94,9 +112,9 @@ def _is_made_exact(source: pa.DataType, column: Column) -> bool:
 
 def _quickly(values: pa.Array, column: Column) -> pa.Array | None:
     with suppress(_DeclinedError, pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        _require(not pa.types.is_nested(values.type))
+        _require(not _is_compound(values.type))
         if _is_made_exact(values.type, column):
-            _require_within(values, 1.0 - _EXACT_FLOATS, _EXACT_FLOATS - 1.0)
+            _require_within(values, 1.0 - rules.EXACT_FLOATS, rules.EXACT_FLOATS - 1.0)
         _require(column.type.family in _FAST_PATHS and not pa.types.is_duration(values.type))
         return _FAST_PATHS[column.type.family](values, column)
     return None

@@ -14,20 +14,30 @@ RETENTION_DAYS = 90
 _EXPIRY = f"DATEADD(day, {RETENTION_DAYS}, SYSUTCDATETIME())"
 
 
-def find(backend: Backend, load_id: str) -> LoadResult | None:
+def find(backend: Backend, load_id: str) -> tuple[LoadResult, str | None] | None:
+    """A finished load's result, and the fingerprint of its rows if it kept one."""
     text = backend.value(f"SELECT result FROM {own(backend, 'loads')} WHERE load_id = CAST(? AS char(32))", [load_id])
-    return LoadResult(**json.loads(text)) if text else None
+    if not text:
+        return None
+    stored = json.loads(text)
+    fingerprint = stored.pop("fingerprint", None)
+    return LoadResult(**stored), fingerprint
 
 
 def record(
-    backend: Backend, options: LoadOptions, result: LoadResult, run_id: str | None, rejects: Name | None
+    backend: Backend,
+    options: LoadOptions,
+    result: LoadResult,
+    run_id: str | None,
+    rejects: Name | None,
+    fingerprint: str | None,
 ) -> None:
     """An append's entry never expires, because it is what stops a cleared task from appending again."""
     names = [result.load_id, run_id, str(Name.parse(options.table))]
     backend.execute(
         f"INSERT INTO {own(backend, 'loads')} (load_id, run_id, target, mode, result, finished_at, expires_at) "
         f"VALUES (?, ?, ?, ?, ?, SYSUTCDATETIME(), {'NULL' if options.mode == 'append' else _EXPIRY})",
-        [*names, options.mode, json.dumps(asdict(result))],
+        [*names, options.mode, json.dumps(asdict(result) | ({"fingerprint": fingerprint} if fingerprint else {}))],
     )
     if rejects:
         backend.execute(

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import itertools
 import logging
+import math
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.base import Backend, CommitUnknownError
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
 from airflow_provider_etlsql.load import history, rejects
 from airflow_provider_etlsql.load.apply import Apply
 from airflow_provider_etlsql.load.checking import CheckedRows
 from airflow_provider_etlsql.load.columns import Matcher
+from airflow_provider_etlsql.load.forecast import Forecast
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
+from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.screening import Screen
 from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.progress import Phases
@@ -30,11 +34,22 @@ from airflow_provider_etlsql.tsql.scripts import batches
 
 log = logging.getLogger(__name__)
 
-_CONSTRAINT_CONFLICT, _NO_SUCH_OBJECT = 547, 1088
+_BROKEN_CONSTRAINT = frozenset(
+    {515, 547, 2601, 2627}
+)  # NOT NULL; CHECK or foreign key; unique index; unique constraint
+_NO_SUCH_OBJECT = 1088
 
 
-class _DryRunOver(Exception):  # noqa: N818
+class _NothingWritten(Exception):  # noqa: N818
     """Raised through the source, so that it rolls back whatever it changed."""
+
+
+class Loaded(NamedTuple):
+    """What was written, inside the transaction that wrote it."""
+
+    stage: Stage
+    result: LoadResult
+    doubt: str | None
 
 
 @dataclass(frozen=True)
@@ -42,12 +57,15 @@ class Feed:
     """A source, and something to write in the same transaction as its rows."""
 
     source: Source
-    on_commit: Callable[[], None] | None = None
+    on_commit: Callable[[Loaded], None] | None = None
+
+
+Feeder = Callable[[Backend, Matcher], Feed]
 
 
 def load(
     database: Database,
-    source: Source | Callable[[Backend], Feed],
+    source: Source | Feeder,
     options: LoadOptions,
     run: Run | None = None,
     phases: Phases | None = None,
@@ -63,12 +81,19 @@ def load(
 
     def attempt() -> LoadResult:
         repeated = next(tries) > 0 or options.mode == "append"
-        with suppress(_DryRunOver), ExitStack() as stack:
+        with suppress(_NothingWritten), ExitStack() as stack:
             with phases("connect"):
                 backend = stack.enter_context(database.open(options.lock_timeout))
-            outcome = _Load(backend, options, run, load_id, phases, stack).run(source, repeated)
-            if options.dry_run:
-                raise _DryRunOver
+            try:
+                outcome = _Load(backend, options, run, load_id, phases, stack).run(source, repeated)
+            except CommitUnknownError:
+                # Find out while the source is still open: rows that it consumed must stay consumed if they arrived.
+                backend.close()
+                if not (found := _committed(database, options, load_id)):
+                    raise
+                return replace(found, already_applied=True)
+            if options.dry_run or outcome.already_applied:
+                raise _NothingWritten
         return outcome
 
     result = with_retries(attempt)
@@ -79,6 +104,14 @@ def load(
     return result
 
 
+def _committed(database: Database, options: LoadOptions, load_id: str) -> LoadResult | None:
+    with database.open(options.lock_timeout) as backend:
+        backend.lock(f"load {load_id}")
+        staging.sweep(backend)
+        found = history.find(backend, load_id)
+        return found[0] if found else None
+
+
 class _Load:
     def __init__(
         self, backend: Backend, options: LoadOptions, run: Run, load_id: str, phases: Phases, stack: ExitStack
@@ -87,8 +120,9 @@ class _Load:
         self._name = Name.parse(options.table)
         self._result = LoadResult(load_id=load_id, dry_run=options.dry_run)
         self._rejects = stack.enter_context(rejects.Rejects(f"Cannot load {self._name}", options.max_rejects).kept())
+        self._scripts = [[sql for _, sql in batches(each or "")] for each in (options.pre_sql, options.post_sql)]
 
-    def run(self, source: Source | Callable[[Backend], Feed], repeated: bool) -> LoadResult:
+    def run(self, source: Source | Feeder, repeated: bool) -> LoadResult:
         """`repeated` says that an earlier try may have had this load's id."""
         backend, options, result = self._backend, self._options, self._result
         with self._phases("connect"):
@@ -99,38 +133,63 @@ class _Load:
             history.purge(backend)
             backend.lock(f"load {result.load_id}")  # An earlier try that is still running ends first.
             if repeated and (earlier := history.find(backend, result.load_id)):
-                log.warning("An earlier try in this run has committed this load. Its rows are not written again.")
-                return replace(earlier, already_applied=True)
+                return self._already_applied(*earlier, source, matcher)
         with self._phases("read and copy"):
-            feed = source(backend) if callable(source) else Feed(source)
-            # The source stays open, so that what it changes itself is committed only once the target has its rows.
-            rows = CheckedRows(self._stack.enter_context(feed.source.open(matcher)), matcher, self._rejects)
+            feed = source(backend, matcher) if callable(source) else Feed(source)
+            rows = self._open(feed.source, matcher)
             name = self._stack.enter_context(staging.staging_table(backend, rows.columns))
             with rows.read() as checked:
                 result.rows_read = staging.fill(backend, name, checked)
             result.encoding = ", ".join(sorted({each.encoding for each in rows.origins if each.encoding})) or None
-        stage = Stage(name, rows.columns, matcher.keys, matcher.audited)
-        screen = Screen(backend, stage, rows, self._rejects)
+        stage = Stage(name, rows.columns, matcher.keys_among(rows.columns), matcher.audited)
+        outcome = Outcome(backend, table, stage, options, lambda: result.rejected)
+        screen = Screen(outcome, rows, self._rejects)
         with self._phases("check"):
-            if options.keyed and not rows.keys_differ(result.rows_read):
-                result.duplicates = screen.settle_duplicates(result.rows_read - self._rejects.count)
-            if options.max_rejects or options.dry_run:
-                self._check_constraints(screen)
-            self._rejects.check_share(result.rows_read)
+            result.duplicates = screen.run(result.rows_read)
+            self._rejects.check(result.rows_read)
             result.rejected = self._rejects.count
+        forecast = Forecast(outcome, screen, self._rejects)
         with self._phases("apply"):
             try:
-                return self._apply(table, stage, feed)
+                self._apply(outcome, rows, feed)
             except DatabaseError as error:
-                if error.number == _CONSTRAINT_CONFLICT and not options.max_rejects:
-                    self._check_constraints(screen)  # to name the lines
-                hint = " Supplying identity values needs ALTER on the table." * (error.number == _NO_SUCH_OBJECT)
+                if error.number in _BROKEN_CONSTRAINT:
+                    forecast.check_constraints()  # to name the lines
+                hint = " Supplying identity values needs ALTER on the table." if error.number == _NO_SUCH_OBJECT else ""
                 raise DatabaseError(
                     f"Cannot load {self._name}; nothing was written. {error}{hint}", error.number
                 ) from None
+            if options.dry_run:
+                self._refuse_outside_slice(forecast.count_outside_slice())
+                forecast.check_constraints()
+                forecast.check_permissions(result)
+        return result
 
-    def _describe(self, constraints: bool = False) -> Table:
-        table = self._backend.table(self._name, constraints)
+    def _open(self, source: Source, matcher: Matcher) -> CheckedRows:
+        """The source stays open, so that what it changes itself is committed only once the target has its rows."""
+        opened = self._stack.enter_context(source.open(matcher))
+        return CheckedRows(opened, matcher, self._rejects, fingerprinted=self._options.mode == "append")
+
+    def _already_applied(
+        self, earlier: LoadResult, fingerprint: str | None, source: Source | Feeder, matcher: Matcher
+    ) -> LoadResult:
+        if self._options.mode == "append" and not callable(source):
+            self._rejects = self._stack.enter_context(rejects.Rejects("", math.inf).kept())
+            rows = self._open(source, matcher)
+            with rows.read() as checked:
+                count = sum(map(len, checked))
+            if count != earlier.rows_read or fingerprint not in (None, str(rows.fingerprint)):
+                raise EtlSqlError(
+                    f"An earlier try in this run has appended {earlier.inserted:,} rows to {self._name}, and the "
+                    f"source has changed since: it had {earlier.rows_read:,} rows, and has {count:,} that are not the "
+                    "same. To append again would repeat rows, so nothing was written. To load the source as it is "
+                    "now, delete the earlier rows and start a new run. To keep them, mark this task as successful."
+                )
+        log.warning("An earlier try in this run has committed this load. Its rows are not written again.")
+        return replace(earlier, already_applied=True, dry_run=self._options.dry_run)
+
+    def _describe(self) -> Table:
+        table = self._backend.table(self._name)
         if table is None:
             raise EtlSqlError(
                 f"There is no table {self._name}, or this login may not see it. Deploy or create it first."
@@ -139,35 +198,49 @@ class _Load:
             raise EtlSqlError(f"{self._name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
         return table
 
-    def _check_constraints(self, screen: Screen) -> None:
-        # pre_sql may add the very rows that a foreign key needs.
-        screen.check_constraints(self._describe(constraints=True), foreign_keys=not self._options.pre_sql)
-
-    def _apply(self, table: Table, stage: Stage, feed: Feed) -> LoadResult:
+    def _apply(self, outcome: Outcome, rows: CheckedRows, feed: Feed) -> None:
         backend, options, result = self._backend, self._options, self._result
-        kept = None
-        if result.rejected:
-            where = (
-                ""
-                if options.dry_run
-                else f" They are kept in {backend.work_schema}.rejects, with load_id {result.load_id}."
-            )
-            log.warning("\n  ".join([f"{result.rejected:,} rows are rejected.{where}", *map(str, self._rejects.first)]))
-        if result.rejected and not options.dry_run:
-            kept = self._stack.enter_context(staging.staging_table(backend, rejects.COLUMNS))
-            staging.fill(backend, kept, self._rejects.batches())
+        kept, (before, after) = self._stage_rejects(), self._scripts
+        doubt = next((origin.doubt for origin in rows.origins if origin.doubt), None)
         backend.lock(f"the table {self._name}")
         with backend.transaction(commit=not options.dry_run):
-            self._run_script(options.pre_sql)
-            Apply(backend, table, stage, options, result).run()
-            self._run_script(options.post_sql)
-            if not options.dry_run:
-                result.seconds = self._phases.total
-                history.record(backend, options, result, self._run.run_id, kept)
-                if feed.on_commit:
-                    feed.on_commit()
-        return result
+            backend.run_inside_transaction([] if options.dry_run else before)
+            apply = Apply(outcome, result)
+            apply.plan()
+            if result.deleted and doubt:
+                raise EtlSqlError(
+                    f"{options.mode} would delete {result.deleted:,} rows of {self._name}, but the read may have "
+                    f"skipped rows: {doubt}. If nothing writes to the source meanwhile, set allow_unsteady_read. "
+                    "Nothing was written."
+                )
+            if options.dry_run:
+                return
+            apply.write()
+            self._refuse_outside_slice(apply.count_outside_slice())
+            backend.run_inside_transaction(after)
+            result.seconds = self._phases.total
+            fingerprint = str(rows.fingerprint) if rows.fingerprint else None
+            history.record(backend, options, result, self._run.run_id, kept, fingerprint)
+            if feed.on_commit:
+                feed.on_commit(Loaded(outcome.stage, result, doubt))
 
-    def _run_script(self, script: str | None) -> None:
-        if script and not self._options.dry_run:
-            self._backend.run_inside_transaction(sql for _, sql in batches(script))
+    def _stage_rejects(self) -> Name | None:
+        backend, result = self._backend, self._result
+        if not result.rejected:
+            return None
+        where = (
+            "" if result.dry_run else f" They are kept in {backend.work_schema}.rejects, with load_id {result.load_id}."
+        )
+        log.warning("\n  ".join([f"{result.rejected:,} rows are rejected.{where}", *map(str, self._rejects.first)]))
+        if result.dry_run:
+            return None
+        kept = self._stack.enter_context(staging.staging_table(backend, rejects.COLUMNS))
+        staging.fill(backend, kept, self._rejects.batches())
+        return kept
+
+    def _refuse_outside_slice(self, count: int) -> None:
+        """A row written outside the slice would never be replaced, and so would be doubled or left stale."""
+        if count > 0:
+            raise EtlSqlError(
+                f"{count:,} of the source's rows lie outside the slice {self._options.where!r}. Nothing was written."
+            )

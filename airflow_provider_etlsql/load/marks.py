@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -12,39 +14,103 @@ from airflow_provider_etlsql.store import layout
 from airflow_provider_etlsql.tsql.names import Name
 
 _MARK = "mark_id = CAST(? AS char(32))"
+_SHOWN = "mark_id, source, target, column_name, value, saved_at"
 
 
-def find(backend: Backend, mark_id: str) -> str | None:
-    value: str | None = backend.value(f"SELECT value FROM {_table(backend)} WHERE {_MARK}", [mark_id])
-    return value
+class Position(NamedTuple):
+    """How far a source has been loaded. `floor` is its greatest value below the look-back window at that time."""
+
+    value: str
+    floor: str | None = None
 
 
-def save(backend: Backend, mark_id: str, source: str, target: Name, column: str, value: str) -> None:
-    backend.execute(f"DELETE FROM {_table(backend)} WHERE {_MARK}", [mark_id])
+@dataclass(frozen=True)
+class Mark:
+    """`set_by` is load, hand, or format 1 for a mark that has nothing but its value."""
+
+    id: str
+    position: Position | None = None
+    set_by: str = "load"
+    seed: str | None = None  # the watermark_start of the first load
+    pending: Position | None = None  # the next position, once the transactions `awaited` have ended
+    awaited: list[str] = field(default_factory=list)
+    witnesses: list[dict[str, str]] = field(default_factory=list)  # keys that the last load wrote
+    task: str = ""
+    undated_id: str = ""
+    family_id: str = ""
+
+    def rewound(self) -> Mark:
+        return replace(self, position=None, pending=None, awaited=[], witnesses=[], set_by="load")
+
+
+def of_target(backend: Backend, target: Name) -> list[Mark]:
+    rows = backend.rows(f"SELECT mark_id, target, value, state FROM {_table(backend)}")
+    return [_mark(mark_id, value, state) for mark_id, name, value, state in rows if Name.parse(name) == target]
+
+
+def save(backend: Backend, mark: Mark, source: str, target: Name, column: str) -> None:
+    remove(backend, mark.id)
     backend.execute(
-        f"INSERT INTO {_table(backend)} (mark_id, source, target, column_name, value, saved_at) "
-        "VALUES (?, ?, ?, ?, ?, SYSUTCDATETIME())",
-        [mark_id, source, str(target), column, value],
+        f"INSERT INTO {_table(backend)} (mark_id, source, target, column_name, value, state, saved_at) "
+        "VALUES (?, ?, ?, ?, ?, ?, SYSUTCDATETIME())",
+        [mark.id, source, str(target), column, *_stored(mark)],
     )
 
 
+def update(backend: Backend, mark: Mark) -> None:
+    backend.execute(
+        f"UPDATE {_table(backend)} SET value = ?, state = ?, saved_at = SYSUTCDATETIME() WHERE {_MARK}",
+        [*_stored(mark), mark.id],
+    )
+
+
+def remove(backend: Backend, mark_id: str) -> None:
+    backend.execute(f"DELETE FROM {_table(backend)} WHERE {_MARK}", [mark_id])
+
+
 def listed(backend: Backend) -> list[dict[str, Any]]:
+    """A mark's value is None while the next load would start from the beginning."""
     if not layout.exists(backend):
         return []
-    with backend.read(f"SELECT * FROM {_table(backend)} ORDER BY target") as batches:
-        return [record for batch in batches for record in to_records(batch)]
+    with backend.read(f"SELECT {_SHOWN} FROM {_table(backend)} ORDER BY target") as batches:
+        return [record | {"value": record["value"] or None} for batch in batches for record in to_records(batch)]
 
 
 def move(backend: Backend, mark: str, value: str | None) -> int:
     """Set or, with no value, remove the marks with this id or this target table. Return how many there were."""
-    target = None if re.fullmatch("[0-9a-f]{32}", mark) else Name.parse(mark)
-    ids = [row["mark_id"] for row in listed(backend) if row["mark_id"] == mark or Name.parse(row["target"]) == target]
-    if not ids:
+    table = None if re.fullmatch("[0-9a-f]{32}", mark) else Name.parse(mark)
+    rows = [row for row in listed(backend) if row["mark_id"] == mark or Name.parse(row["target"]) == table]
+    if not rows:
         raise EtlSqlError(f"There is no watermark for {mark}. To seed a first load, give the operator watermark_start.")
-    table = _table(backend)
-    change = f"UPDATE {table} SET value = ?, saved_at = SYSUTCDATETIME()" if value else f"DELETE FROM {table}"
+    layout.ensure(backend)
+    target, ids = Name.parse(rows[0]["target"]), {row["mark_id"] for row in rows}
+    lock(backend, target)
     with backend.transaction():
-        return sum(backend.change(f"{change} WHERE {_MARK}", [value, each] if value else [each]) for each in ids)
+        for each in (each for each in of_target(backend, target) if each.id in ids):
+            if value:
+                update(backend, replace(each.rewound(), position=Position(value), set_by="hand"))
+            else:
+                remove(backend, each.id)
+    return len(ids)
+
+
+def lock(backend: Backend, target: Name) -> None:
+    """An older read must not land on top of a newer one, nor on a mark that was moved meanwhile."""
+    backend.lock(f"the watermark of {target}")
+
+
+def _stored(mark: Mark) -> tuple[str, str]:
+    state = {name: value for name, value in asdict(mark).items() if name not in ("id", "position")}
+    value, floor = mark.position or Position("")
+    return value, json.dumps(state | {"floor": floor})
+
+
+def _mark(mark_id: str, value: str, text: str | None) -> Mark:
+    state = json.loads(text) if text else {"set_by": "format 1"}
+    floor, pending = state.pop("floor", None), state.pop("pending", None)
+    return Mark(
+        mark_id, Position(value, floor) if value else None, pending=Position(*pending) if pending else None, **state
+    )
 
 
 def _table(backend: Backend) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -20,13 +21,15 @@ class LoadOptions:
     :param key_columns: the columns that identify a row; by default the primary key.
     :param mode: upsert, append, replace, or sync, which is an upsert that also deletes what the source lacks.
     :param column_mapping: source names to target names, for those that differ by more than case, spaces or underscores.
-    :param ignore_columns: source columns to leave out.
+    :param ignore_columns: source columns to leave out, and columns that replace may leave NULL.
     :param round_columns: target columns whose values may be rounded to fit.
     :param constants: values for target columns that the source lacks. They are compared like any other value.
     :param audit_columns: values written with each inserted or updated row, but never a reason to update one.
     :param where: a T-SQL condition that confines replace or sync to a slice of the target.
     :param where_parameters: values for the condition's %(name)s marks.
     :param allow_empty: let replace or sync empty the target when the source has no rows.
+    :param allow_cascade: let foreign keys delete or change other tables' rows when the load deletes or changes a key.
+    :param time_zone: the zone, such as Europe/Berlin or UTC, that the table's timestamps without an offset are in.
     :param pre_sql: T-SQL to run in the load's transaction, before the rows are applied.
     :param post_sql: T-SQL to run in the load's transaction, after the rows are applied.
     :param max_rejects: how many bad rows to set aside before failing: a count, or a share such as 0.01.
@@ -45,6 +48,8 @@ class LoadOptions:
     where: str | None = None
     where_parameters: Mapping[str, Any] | None = None
     allow_empty: bool = False
+    allow_cascade: bool = False
+    time_zone: str | None = None
     pre_sql: str | None = None
     post_sql: str | None = None
     max_rejects: float = 0
@@ -57,6 +62,13 @@ class LoadOptions:
                 object.__setattr__(self, name, [each.strip() for each in text.split(",")] if text else [])
         if self.mode not in MODES:
             raise EtlSqlError(f"mode is {self.mode!r}. Use one of: {', '.join(MODES)}.")
+        if self.where is not None and not self.where.strip() and self.deletes:
+            raise EtlSqlError(f"where is empty, which would let {self.mode} delete from the whole table. Use None.")
+        if self.time_zone:
+            try:
+                ZoneInfo(self.time_zone)
+            except (KeyError, ValueError, OSError):
+                raise EtlSqlError(f"time_zone is {self.time_zone!r}. Use a name such as Europe/Berlin.") from None
         if self.where and not self.deletes:
             raise EtlSqlError(f"where confines replace or sync to a slice, and has no meaning for {self.mode}.")
         if self.max_rejects < 0 or (self.max_rejects >= 1 and not isinstance(self.max_rejects, int)):
@@ -75,7 +87,8 @@ class LoadOptions:
 class LoadResult:
     """`rows_read` is the sum of `inserted`, `updated`, `unchanged` and `rejected`.
 
-    `duplicates`, the repeats of a row that was already read, are counted among `unchanged`.
+    `duplicates`, the repeats of a row that was already read, are counted among `unchanged`. `cascaded` counts the rows
+    of other tables that foreign keys deleted or changed.
     """
 
     rows_read: int = 0
@@ -86,6 +99,7 @@ class LoadResult:
     rejected: int = 0
     seconds: float = 0
     duplicates: int = 0
+    cascaded: int = 0
     encoding: str | None = None
     load_id: str = ""
     dry_run: bool = False
@@ -93,7 +107,7 @@ class LoadResult:
 
     @property
     def counts(self) -> str:
-        names = ("inserted", "updated", "unchanged", "deleted", "rejected")
+        names = ("inserted", "updated", "unchanged", "deleted", "rejected", *(["cascaded"] if self.cascaded else []))
         return ", ".join(f"{getattr(self, name):,} {name}" for name in names)
 
     @property

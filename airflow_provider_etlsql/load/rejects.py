@@ -6,6 +6,7 @@ import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from decimal import Decimal
 from itertools import islice
 from typing import IO, NamedTuple
 
@@ -60,25 +61,37 @@ class Rejects:
         self.first: list[BadRow] = []
 
     def add(self, rows: Iterable[BadRow]) -> None:
-        is_count = isinstance(self._tolerance, int) or not self._tolerance
+        """Fail only once there are more than an error lists, so that one error can show faults of every kind."""
         for row in rows:
             self.count += 1
             if len(self.first) < LISTED:
                 self.first.append(row)
-            elif is_count and self.count > self._tolerance:
-                break
+            elif not 0 < self._tolerance < 1:
+                self.check(self.count)
             if self._tolerance:
                 self._keep(row)
-        if is_count and self.count > self._tolerance:
+
+    def check(self, rows_read: int) -> None:
+        if 0 < self._tolerance < 1:
+            if self.count > Decimal(str(self._tolerance)) * rows_read:
+                raise self.error(f"{self.count:,} of {rows_read:,}, more than max_rejects={self._tolerance} allows")
+        elif self.count > self._tolerance:
             raise self.error(f"more than max_rejects={self._tolerance} allows" if self._tolerance else "")
 
-    def check_share(self, rows_read: int) -> None:
-        if 0 < self._tolerance < 1 and self.count > self._tolerance * rows_read:
-            raise self.error(f"{self.count:,} of {rows_read:,}, more than max_rejects={self._tolerance} allows")
+    @contextmanager
+    def intolerable(self) -> Iterator[None]:
+        """Fail if any row is added in this block, and list only those."""
+        saved = self._tolerance, self.count, self.first
+        self._tolerance, self.count, self.first = 0, 0, []
+        yield
+        if self.count:
+            raise self.error("of a kind that max_rejects cannot set aside" if saved[0] else "")
+        self._tolerance, self.count, self.first = saved
 
     def error(self, detail: str = "") -> BadRowsError:
         head = f"{self._subject}: bad rows{detail and f', {detail}'}. Nothing was written."
-        return BadRowsError("\n  ".join([head, *map(str, self.first), *["..."] * (self.count > len(self.first))]))
+        listed = map(str, sorted(self.first, key=lambda row: (row.origin.name, row.line)))
+        return BadRowsError("\n  ".join([head, *listed, *(["..."] if self.count > len(self.first) else [])]))
 
     def _keep(self, row: BadRow) -> None:
         """Keep one entry for the row, with its first problem's column and value, and every reason."""

@@ -33,8 +33,14 @@ class Stage:
         return f"t.{quote(column.name)}" if alias == "t" else from_staged(self.raw(column, alias), column.type)
 
     def same_key(self, left: str, right: str) -> str:
-        """Keys match by the target's collation, as its own indexes see them."""
-        return " AND ".join(f"{self.value(key, left)} = {self.value(key, right)}" for key in self.keys)
+        return self.same(self.keys, left, right)
+
+    def same(self, columns: Iterable[Column], left: str, right: str) -> str:
+        """Values match by the target's collation, as its own indexes see them."""
+        return " AND ".join(f"{self.value(each, left)} = {self.value(each, right)}" for each in columns)
+
+    def describe_key(self, values: Iterable[object]) -> str:
+        return f"{', '.join(key.name for key in self.keys)} = {', '.join(map(str, values))}"
 
     def differs(self, columns: Iterable[Column], left: str, right: str) -> str:
         """True where any value differs at all: in letter case, trailing spaces, offset, or in being NULL."""

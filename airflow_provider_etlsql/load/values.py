@@ -7,6 +7,8 @@ import decimal
 import math
 import re
 import struct
+import uuid
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +18,7 @@ from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
 
 TRUE = ("1", "true", "t", "yes", "y", "on", "ja", "wahr", "1.0")
 FALSE = ("0", "false", "f", "no", "n", "off", "nein", "falsch", "0.0")
+EXACT_FLOATS = 2**53
 GUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 MONEY_LIMITS = {"money": Decimal(2**63).scaleb(-4), "smallmoney": Decimal(2**31).scaleb(-4)}
 TIME_RANGES = {
@@ -29,6 +32,11 @@ _TIME = re.compile(_CLOCK, re.ASCII)
 _MOMENT = re.compile(rf"(?P<day>\d{{4}}-\d\d-\d\d)(?:[ T]{_CLOCK} ?(?P<zone>Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
 _EXACT = decimal.Context(prec=80, rounding=decimal.ROUND_HALF_UP)
 _TO_NULL = "If it means NULL, add it to null_values"
+_NO_DATE = re.compile(r"[0\W]*|(?i:#?n/?a|nat|none|null)")
+_SHORT_YEARS = (
+    "%d-%b-%y|%d %b %y|%d/%b/%y|%d%b%y|%b %d, %y|%d.%m.%y|%d/%m/%y|%m/%d/%y|%d-%m-%y|%m-%d-%y|%y-%m-%d|%y/%m/%d"
+)
+_CLOCKS = "| %H:%M| %H:%M:%S| %H:%M:%S.%f| %I:%M %p| %I:%M:%S %p| %I.%M.%S.%f %p"
 _TO_ROUND = "To round it, name the column in round_columns"
 
 
@@ -44,11 +52,17 @@ def as_text(value: Any) -> str:
     """Spell a Python value in the form that `parse` reads."""
     if isinstance(value, bytes | bytearray):
         return "0x" + value.hex().upper()
-    return str(int(value) if isinstance(value, bool) else value)
+    if isinstance(value, Decimal):
+        return f"{value:f}" if abs(value.adjusted()) < 100 else str(value)
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < EXACT_FLOATS
+    return str(int(value) if isinstance(value, bool) or is_whole else value)
 
 
-def parse(text: str, column: Column, rounding: bool = False) -> Any:
-    """Return the value as it travels in Arrow. A time is a count of nanoseconds."""
+def parse(text: str, column: Column, rounding: bool = False, maybe_float: bool = True) -> Any:
+    """Return the value as it travels in Arrow. A time is a count of nanoseconds.
+
+    `maybe_float` says that a number may have been a float, so that noise in its last digits is no part of it.
+    """
     sql_type = column.type
     if sql_type.family == "text":
         return _text(text, column)
@@ -56,15 +70,17 @@ def parse(text: str, column: Column, rounding: bool = False) -> Any:
     if sql_type.family in ("integer", "decimal", "float"):
         if not _NUMBER.fullmatch(text):
             raise MisfitError(f"is not a number, and the column is {sql_type}", _TO_NULL)
-        return _float(text, sql_type) if sql_type.family == "float" else _exact(Decimal(text), sql_type, rounding)
+        if sql_type.family == "float":
+            return _float(text, sql_type)
+        return _exact(Decimal(text), sql_type, rounding, maybe_float)
     if sql_type.family == "bit":
         if text.lower() not in TRUE + FALSE:
             raise MisfitError("is not 1, 0, true, false, yes or no")
         return text.lower() in TRUE
     if sql_type.family == "guid":
-        if not re.fullmatch(rf"{GUID}|\{{{GUID}\}}", text):
+        if not re.fullmatch(rf"{GUID}|\{{{GUID}\}}|[0-9a-fA-F]{{32}}", text):
             raise MisfitError("is not a GUID")
-        return text.strip("{}").upper()
+        return str(uuid.UUID(text)).upper()
     if sql_type.family in ("binary", "rowversion"):
         if not re.fullmatch(r"(0[xX])?([0-9a-fA-F]{2})*+", text):
             raise MisfitError("is not binary data written in hexadecimal")
@@ -72,6 +88,14 @@ def parse(text: str, column: Column, rounding: bool = False) -> Any:
     if sql_type.family == "other":
         raise MisfitError(f"cannot be converted to {sql_type}")
     return _time(text, sql_type, rounding) if sql_type.family == "time" else _moment(text, sql_type, rounding)
+
+
+def as_parameter(value: Any, column: Column) -> Any:
+    """A value that the server takes for this column's type without changing it."""
+    fitted = parse(as_text(value), column, maybe_float=not isinstance(value, Decimal))
+    if column.type.family == "time":
+        return f"{dt.timedelta(seconds=fitted // 10**9)}.{fitted % 10**9 // 100:07}"
+    return fitted
 
 
 def _text(text: str, column: Column) -> str:
@@ -106,11 +130,11 @@ def _float(text: str, sql_type: SqlType) -> float:
     return number
 
 
-def _exact(number: Decimal, sql_type: SqlType, rounding: bool) -> int | Decimal:
+def _exact(number: Decimal, sql_type: SqlType, rounding: bool, maybe_float: bool) -> int | Decimal:
     if number and number.adjusted() >= 38:
         raise MisfitError(f"is outside the range of {sql_type}")
     fitted = _EXACT.quantize(number, Decimal(1).scaleb(-sql_type.scale))
-    if fitted != number and not rounding:
+    if fitted != number and not rounding and not (maybe_float and _is_noise(number, fitted, sql_type)):
         raise MisfitError(f"has more decimal places than {sql_type} holds", _TO_ROUND)
     if sql_type.family == "integer":
         low, high = INTEGER_RANGES[sql_type.name]
@@ -122,6 +146,13 @@ def _exact(number: Decimal, sql_type: SqlType, rounding: bool) -> int | Decimal:
     if not inside:
         raise MisfitError(f"is outside the range of {sql_type}")
     return int(fitted) if sql_type.family == "integer" else fitted
+
+
+def _is_noise(number: Decimal, fitted: Decimal, sql_type: SqlType) -> bool:
+    """As in 0.30000000000000004: a float's 16 or 17 digits, which differ only far below the column's last place."""
+    error = abs(_EXACT.subtract(number, fitted))
+    is_slight = error <= abs(fitted).scaleb(-14) and error <= Decimal(1).scaleb(-sql_type.scale - 5)
+    return is_slight and len(number.normalize(_EXACT).as_tuple().digits) <= 17
 
 
 def _seconds(match: re.Match[str], sql_type: SqlType, rounding: bool) -> Decimal:
@@ -159,17 +190,18 @@ def _time(text: str, sql_type: SqlType, rounding: bool) -> int:
 
 def _moment(text: str, sql_type: SqlType, rounding: bool) -> dt.date | str:
     if not (match := _MOMENT.fullmatch(text)):
-        raise MisfitError("is not a date in a known form", "For a two-digit year or an unusual form, set date_format")
+        raise MisfitError("is not a date in a known form", _date_advice(text))
     zone = (match["zone"] or "Z").replace("Z", "+0000").replace(":", "")
     if int(zone) and sql_type.name != "datetimeoffset":
-        raise MisfitError(f"has an offset from UTC, which {sql_type} cannot hold")
+        raise MisfitError(f"has an offset from UTC, which {sql_type} cannot hold", "To convert it, set time_zone")
     if abs(int(zone)) > 1400 or int(zone[3:]) > 59:
         raise MisfitError("has an impossible offset from UTC")
     seconds = _seconds(match, sql_type, rounding)
     try:
         moment = dt.datetime.fromisoformat(match["day"]) + dt.timedelta(microseconds=int(seconds.scaleb(6)))
     except (ValueError, OverflowError):
-        raise MisfitError("is not a date in the calendar") from None
+        advice = _TO_NULL if _NO_DATE.fullmatch(text) else ""
+        raise MisfitError("is not a date in the calendar", advice) from None
     low, high = TIME_RANGES.get(sql_type.name, (moment, moment))
     if not low <= moment <= high:
         raise MisfitError(f"is outside the range of {sql_type}")
@@ -177,3 +209,22 @@ def _moment(text: str, sql_type: SqlType, rounding: bool) -> dt.date | str:
         return moment.date() if sql_type.family == "date" else moment
     offset = f" {zone[:3]}:{zone[3:]}" if sql_type.name == "datetimeoffset" else ""
     return f"{moment.isoformat(' ', 'seconds')}.{int((seconds % 1).scaleb(7)):07}{offset}"
+
+
+def _date_advice(text: str) -> str:
+    if _NO_DATE.fullmatch(text):
+        return _TO_NULL
+    patterns = _short_year_patterns(text)
+    if not patterns:
+        return "For an unusual form, set date_format"
+    return f"Its year has two digits. If 69 to 99 mean 19xx and the rest 20xx, set {' or '.join(patterns)}"
+
+
+def _short_year_patterns(text: str) -> list[str]:
+    patterns = []
+    for day in _SHORT_YEARS.split("|") if re.match(r"\w{1,3}\W?\w{1,3}\W{0,2}\d\d\b", text) else []:
+        for clock in _CLOCKS.split("|") if len(text) > len("Mar 25, 24") else [""]:
+            with suppress(ValueError):
+                dt.datetime.strptime(text, day + clock)
+                patterns.append(f"date_format={day + clock!r}")
+    return patterns

@@ -6,7 +6,7 @@ emits the table's asset through it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Asset, AssetAlias
@@ -25,19 +25,25 @@ def table_asset(table: str, mssql_conn_id: str = "mssql_default") -> AssetAlias:
     return AssetAlias(_ascii(f"{mssql_conn_id}/{Name.parse(table)}".lower()), group=_GROUP)
 
 
-def with_alias(arguments: Mapping[str, Any], table: object, mssql_conn_id: object, owner: str) -> list[Any]:
-    """A task's outlets, and the alias of its table. If that is a template or mapped, the alias is the task's own."""
-    known = all(isinstance(each, str) and "{" not in each for each in (table, mssql_conn_id))
-    alias = (
-        table_asset(str(table), str(mssql_conn_id)) if known else AssetAlias(_ascii(f"tables of {owner}"), group=_GROUP)
-    )
+def with_aliases(
+    arguments: Mapping[str, Any], tables: Sequence[object], mssql_conn_id: object, owner: str
+) -> list[Any]:
+    """A task's outlets, and the aliases of its tables. If any is a template or mapped, the alias is the task's own."""
+    if all(isinstance(each, str) and "{" not in each for each in (*tables, mssql_conn_id)):
+        aliases = list(dict.fromkeys(table_asset(str(table), str(mssql_conn_id)) for table in tables))
+    else:
+        aliases = [AssetAlias(_ascii(f"tables of {owner}"), group=_GROUP)]
     given = arguments.get("outlets") or []
     outlets = given if isinstance(given, list) else [given]
-    return outlets if _ours(outlets) else [*outlets, alias]
+    return outlets if _ours(outlets) else [*outlets, *aliases]
 
 
-def emit(context: Context, outlets: list[Any], database: Database, table: Name, extra: dict[str, Any]) -> None:
-    for alias in _ours(outlets):
+def emit(
+    context: Context, outlets: list[Any], mssql_conn_id: str, database: Database, table: Name, extra: dict[str, Any]
+) -> None:
+    """A task with several tables emits each through its own alias only."""
+    own = [alias for alias in _ours(outlets) if alias.name == table_asset(str(table), mssql_conn_id).name]
+    for alias in own or _ours(outlets):
         context["outlet_events"][alias].add(Asset(database.asset_uri(table)), extra=extra)
 
 

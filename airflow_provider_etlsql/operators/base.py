@@ -11,19 +11,21 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.operators.lineage import Lineage
+from airflow_provider_etlsql.operators.templating import convert_arguments, templated
 from airflow_provider_etlsql.run import Run
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
+@templated
 class EtlSqlOperator(BaseOperator):
-    """
-    :param mssql_conn_id: an mssql, etlsql or duckdb connection. (templated)
+    """Every argument but a transform may be a template, and is converted to its declared type once it is rendered.
+
+    :param mssql_conn_id: an mssql, etlsql or duckdb connection.
     :param lock_timeout: how many seconds to wait for a lock.
     """
 
-    template_fields: Sequence[str] = ("mssql_conn_id",)
     ui_color = "#d6e6f5"
 
     def __init__(
@@ -41,6 +43,7 @@ class EtlSqlOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         self._working, self._lineage = True, Lineage()
         try:
+            convert_arguments(self)
             return self.work(context)
         except EtlSqlError as error:
             self.log.error("%s", error)
@@ -49,6 +52,14 @@ class EtlSqlOperator(BaseOperator):
         finally:
             self._working = False
         raise failure(message)
+
+    def render_template(self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None) -> Any:
+        """Text without a template stays as it is. A DAG that renders to native objects would make 1.5 of "1.50"."""
+        environment = jinja_env or self.get_template_env()
+        marks = (environment.variable_start_string, environment.block_start_string, environment.comment_start_string)
+        if isinstance(content, str) and not any(mark in content for mark in marks):
+            return content
+        return super().render_template(content, context, environment, seen_oids)
 
     def on_kill(self) -> None:
         """Airflow calls this from a signal handler, so raising here cancels the statement and rolls back."""
@@ -59,8 +70,10 @@ class EtlSqlOperator(BaseOperator):
     def get_openlineage_facets_on_complete(self, _: object) -> Any:
         return self._lineage.for_openlineage()
 
-    def _sql(self, text: str | None, context: Context) -> str | None:
-        """Load and render a .sql file. template_ext would also load any parameter's value that ends in .sql."""
+    def _sql(self, text: str | Sequence[str] | None, context: Context, between: str = "\n;\n") -> str | None:
+        """Load and render .sql files. template_ext would also load any parameter's value that ends in .sql."""
+        if not isinstance(text, str | None):
+            return between.join(self._sql(each, context) or "" for each in text)
         if not text or "\n" in text or not text.lower().endswith(".sql"):
             return text
         from jinja2 import TemplateNotFound
@@ -72,14 +85,11 @@ class EtlSqlOperator(BaseOperator):
         except UnicodeError:
             raise EtlSqlError(f"{text} is not UTF-8. Save it in that encoding.") from None
 
+    def _task_name(self, context: Context) -> tuple[str, str, int]:
+        map_index = context["ti"].map_index
+        return self.dag_id, self.task_id, -1 if map_index is None else map_index
+
     def _run(self, context: Context) -> Run:
         """The same for every try of this task in this DAG run, cleared or not."""
-        dag_run, map_index = context["dag_run"], context["ti"].map_index
-        parts = (
-            self.dag_id,
-            dag_run.run_id,
-            dag_run.run_after.timestamp(),
-            self.task_id,
-            -1 if map_index is None else map_index,
-        )
-        return Run(repr(parts), dag_run.run_id)
+        dag_run, (dag_id, task_id, map_index) = context["dag_run"], self._task_name(context)
+        return Run(repr((dag_id, dag_run.run_id, dag_run.run_after.timestamp(), task_id, map_index)), dag_run.run_id)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -12,9 +13,10 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators.load import LoadOperator
+from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
-from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, FileOptions
+from airflow_provider_etlsql.sources.options import AUTO, HTTP_TIMEOUT, FileOptions
 
 if TYPE_CHECKING:
     import requests
@@ -23,27 +25,31 @@ if TYPE_CHECKING:
     from airflow_provider_etlsql.sources.files import FileSource
 
 
+@templated
 class FileLoadOperator(LoadOperator):
     """Adds the arguments of :class:`~airflow_provider_etlsql.sources.options.FileOptions`.
 
     :param file_name_column: a target column to fill with the name of each row's file.
     """
 
-    template_fields: Sequence[str] = (*LoadOperator.template_fields, "sheet")
-
     def __init__(
         self,
         *,
-        null_values: Sequence[str] | None = None,
+        null_values: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
         delimiter: str | None = None,
+        quote: str | None = AUTO,
+        escape: str | None = AUTO,
         encoding: str | None = None,
         compression: str | None = None,
         header_row: int | None = None,
+        footer_rows: int | None = None,
+        skip_repeated_header: bool | None = None,
         column_names: Sequence[str] | None = None,
         sheet: str | None = None,
-        decimal_separator: str | None = None,
-        day_first: bool | None = None,
-        date_format: str | None = None,
+        decimal_separator: str | Mapping[str, str] | None = None,
+        percent: str | Mapping[str, str] | None = None,
+        day_first: bool | Mapping[str, bool] | None = None,
+        date_format: str | Mapping[str, str] | None = None,
         pad_short_rows: bool = False,
         max_bytes: int | None = None,
         max_line_length: int | None = None,
@@ -54,12 +60,17 @@ class FileLoadOperator(LoadOperator):
         super().__init__(**kwargs)
         self.null_values = null_values
         self.delimiter = delimiter
+        self.quote = quote
+        self.escape = escape
         self.encoding = encoding
         self.compression = compression
         self.header_row = header_row
+        self.footer_rows = footer_rows
+        self.skip_repeated_header = skip_repeated_header
         self.column_names = column_names
         self.sheet = sheet
         self.decimal_separator = decimal_separator
+        self.percent = percent
         self.day_first = day_first
         self.date_format = date_format
         self.pad_short_rows = pad_short_rows
@@ -68,22 +79,24 @@ class FileLoadOperator(LoadOperator):
         self.max_columns = max_columns
         self.file_name_column = file_name_column
 
+    def _file_options(self) -> FileOptions:
+        return gather(FileOptions, self, quote=self.quote or "none", escape=self.escape or "none")
 
+
+@templated
 class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
     """Download a delimited file or a workbook, and load it into a table.
 
-    :param endpoint: the file's path below the connection's address. (templated)
-    :param http_conn_id: an HTTP connection, whose credentials, headers, proxy and TLS settings apply. (templated)
+    :param endpoint: the file's path below the connection's address, or a list of them for one load.
+    :param http_conn_id: an HTTP connection, whose credentials, headers, proxy and TLS settings apply.
     :param default_base_url: the address to use, without credentials, while there is no such connection.
     :param http_timeout: how many seconds the server may stay silent; by default the connection's timeout, or 120.
     """
 
-    template_fields: Sequence[str] = (*FileLoadOperator.template_fields, "endpoint", "http_conn_id")
-
     def __init__(
         self,
         *,
-        endpoint: str,
+        endpoint: Sequence[str],
         http_conn_id: str = "http_default",
         default_base_url: str | None = None,
         http_timeout: float | None = None,
@@ -100,32 +113,38 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
         from airflow.sdk.log import mask_secret
 
         super()._do_render_template_fields(*args, **kwargs)
-        query = urlsplit(str(self.endpoint)).query
-        for value in {
-            *(value for _, value in parse_qsl(query)),
-            *(pair.partition("=")[2] for pair in query.split("&")),
-        }:
-            if len(value) >= 12:
+        for endpoint in self.endpoint if isinstance(self.endpoint, list | tuple) else [self.endpoint]:
+            query = urlsplit(str(endpoint)).query
+            values = {*(value for _, value in parse_qsl(query)), *(pair.partition("=")[2] for pair in query.split("&"))}
+            for value in (value for value in values if len(value) >= 12):
                 mask_secret(value)
+        if password := urlsplit(str(self.default_base_url)).password:
+            mask_secret(password)
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:
         from airflow_provider_etlsql.sources.files import File, FileSource
         from airflow_provider_etlsql.sources.http import download, public
 
-        file_options = gather(FileOptions, self)
-        if urlsplit(self.endpoint).scheme in ("http", "https"):
-            raise EtlSqlError(
-                f"endpoint is the whole address {public(self.endpoint)}. "
-                "Put the host in the connection, and only the path here."
-            )
+        file_options = self._file_options()
+        if not self.endpoint:
+            raise EtlSqlError("endpoint is an empty list. Name at least one file.")
+        for endpoint in self.endpoint:
+            if urlsplit(endpoint).scheme in ("http", "https"):
+                raise EtlSqlError(
+                    f"endpoint is the whole address {public(endpoint)}. "
+                    "Put the host in the connection, and only the path here."
+                )
         session, base, timeout = self._session()
-        url = f"{base.rstrip('/')}/{self.endpoint.lstrip('/')}" if self.endpoint else base
-        self._lineage.read_file(public(url))
+        urls = dict.fromkeys(f"{base.rstrip('/')}/{each.lstrip('/')}" if each else base for each in self.endpoint)
         with session, ExitStack() as stack:
-            with phases("download"):
-                path = stack.enter_context(download(url, session, file_options.max_bytes, self.http_timeout or timeout))
-            yield FileSource([File.at(path, public(url))], file_options, self.file_name_column)
+            files = []
+            for url in urls:
+                self._lineage.read_file(public(url))
+                with phases("download"):
+                    fetch = download(url, session, file_options.max_bytes, self.http_timeout or timeout)
+                    files.append(File.at(stack.enter_context(fetch), public(url)))
+            yield FileSource(files, file_options, self.file_name_column)
 
     def _session(self) -> tuple[requests.Session, str, float]:
         import requests
@@ -145,16 +164,21 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
             return requests.Session(), self.default_base_url, HTTP_TIMEOUT
 
 
+@templated
 class FileToMssqlUpsertOperator(FileLoadOperator):
     """Load the matching files of a folder, a data lake or a bucket into a table, as one load.
 
-    :param path: an ObjectStoragePath, or a path or URL as text, with the wildcards *, ** and ?. (templated)
-    :param storage_conn_id: the connection for a path given as text. (templated)
+    :param path: an ObjectStoragePath, or a path or URL as text, with the wildcards *, ** and ?; or a list of them.
+    :param storage_conn_id: the connection for a path given as text.
     """
 
-    template_fields: Sequence[str] = (*FileLoadOperator.template_fields, "path", "storage_conn_id")
-
-    def __init__(self, *, path: ObjectStoragePath | str, storage_conn_id: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        path: Sequence[ObjectStoragePath | Path | str] | ObjectStoragePath | Path,
+        storage_conn_id: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.path = path
         self.storage_conn_id = storage_conn_id
@@ -164,8 +188,12 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
         from airflow_provider_etlsql.operators.storage import matching_files
         from airflow_provider_etlsql.sources.files import FileSource
 
-        file_options = gather(FileOptions, self)
-        files = matching_files(self.path, self.storage_conn_id, file_options.max_bytes, self.dag.folder)
+        file_options = self._file_options()
+        paths = self.path if isinstance(self.path, list) else [self.path]
+        if not paths:
+            raise EtlSqlError("path is an empty list. Name at least one file.")
+        where = (self.storage_conn_id, file_options.max_bytes, self.dag.folder)
+        files = [file for path in paths for file in matching_files(path, *where)]
         self.log.info("Loading %s files, the first of them %s.", len(files), files[0].name)
         for file in files:
             self._lineage.read_file(file.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TaskGroup
@@ -12,26 +13,28 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.lookup import ReadingOperator
+from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, CONCURRENCY, BatchRef
+from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
-
-    from airflow_provider_etlsql.tsql.scripts import Parameters
 
 
 class ForEachRow(TaskGroup):
     """Call a procedure exactly once for each row of a lookup, in mapped tasks that each take a range of rows.
 
-    :param procedure: the procedure to call. (templated)
-    :param table: a table or view to look up. (templated)
-    :param sql: a query to look up, or the name of a .sql file. (templated)
-    :param lookup_procedure: a procedure whose first result set is looked up. (templated)
-    :param file: a CSV or JSON file to look up. (templated)
-    :param lookup_parameters: values for the query's marks, or the lookup procedure's arguments. (templated)
-    :param lookup_conn_id: any Airflow SQL connection; by default the procedure's. (templated)
+    :param procedure: the procedure to call.
+    :param table: a table or view to look up.
+    :param sql: a query to look up, or the name of a .sql file.
+    :param lookup_procedure: a procedure whose first result set is looked up.
+    :param file: a CSV or JSON file to look up.
+    :param file_options: how to read a CSV file, by the names of a load's arguments.
+    :param allow_masked: read masked columns as their masks.
+    :param lookup_parameters: values for the query's marks, or the lookup procedure's arguments.
+    :param lookup_conn_id: any Airflow SQL connection; by default the procedure's.
     :param columns: parameters to the lookup's columns. By default each column feeds the parameter of its name.
-    :param parameters: constant arguments, by name. (templated)
+    :param parameters: constant arguments, by name.
     :param concurrency: how many tasks run at once.
     :param ordered: call the rows strictly in the lookup's order, in one task.
     :param commit_size: the most rows in one transaction.
@@ -45,9 +48,11 @@ class ForEachRow(TaskGroup):
         *,
         procedure: str,
         table: str | None = None,
-        sql: str | None = None,
+        sql: str | Sequence[str] | None = None,
         lookup_procedure: str | None = None,
-        file: ObjectStoragePath | str | None = None,
+        file: ObjectStoragePath | Path | str | None = None,
+        file_options: Mapping[str, Any] | None = None,
+        allow_masked: bool = False,
         lookup_parameters: Parameters = None,
         lookup_conn_id: str | None = None,
         columns: Mapping[str, str] | None = None,
@@ -58,13 +63,13 @@ class ForEachRow(TaskGroup):
         stop_on_error: bool = False,
         **task_arguments: Any,
     ) -> None:
-        if concurrency < 1 or commit_size < 1:
-            raise EtlSqlError("concurrency and commit_size must be at least 1.")
+        _check_sizes(concurrency, commit_size)
         placing = {name: task_arguments[name] for name in ("dag",) if name in task_arguments}
         if parent := task_arguments.pop("parent_group", None):
             placing["parent_group"] = parent
         super().__init__(group_id=group_id, tooltip=f"{procedure} for each row", **placing)
-        concurrency = 1 if ordered else concurrency
+        # Airflow needs its limit when the DAG is parsed. Without one, the lookup makes no more tasks than may run.
+        limit = concurrency if type(concurrency) is int else None
         self.lookup = SnapshotOperator(
             task_id="lookup",
             task_group=self,
@@ -73,11 +78,15 @@ class ForEachRow(TaskGroup):
             sql=sql,
             lookup_procedure=lookup_procedure,
             file=file,
+            file_options=file_options,
+            allow_masked=allow_masked,
             lookup_parameters=lookup_parameters,
             lookup_conn_id=lookup_conn_id,
             columns=columns,
             parameters=parameters,
             concurrency=concurrency,
+            ordered=ordered,
+            queues=limit is not None,
             **task_arguments,
         )
         task_arguments.pop("trigger_rule", None)  # It says when the group starts.
@@ -86,33 +95,31 @@ class ForEachRow(TaskGroup):
             task_group=self,
             commit_size=commit_size,
             stop_on_error=stop_on_error,
-            max_active_tis_per_dagrun=concurrency,
+            max_active_tis_per_dagrun=limit,
             map_index_template="{{ task.batch.label }}",
             **task_arguments,
         ).expand(batch=self.lookup.output)
 
 
+@templated
 class SnapshotOperator(ReadingOperator):
     """ForEachRow's first task. It stores the rows beside the procedure, and returns references to ranges of them."""
-
-    template_fields: Sequence[str] = (
-        *EtlSqlOperator.template_fields,
-        *("procedure", "table", "sql", "lookup_procedure", "file", "lookup_parameters", "lookup_conn_id", "parameters"),
-    )
 
     def __init__(
         self,
         *,
         procedure: str,
         table: str | None,
-        sql: str | None,
+        sql: str | Sequence[str] | None,
         lookup_procedure: str | None,
-        file: ObjectStoragePath | str | None,
+        file: ObjectStoragePath | Path | str | None,
         lookup_parameters: Parameters,
         lookup_conn_id: str | None,
         columns: Mapping[str, str] | None,
         parameters: Mapping[str, Any] | None,
-        concurrency: int,
+        concurrency: int = CONCURRENCY,
+        ordered: bool = False,
+        queues: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -126,10 +133,13 @@ class SnapshotOperator(ReadingOperator):
         self.columns = columns
         self.parameters = parameters
         self.concurrency = concurrency
+        self.ordered = ordered
+        self.queues = queues
 
     def work(self, context: Context) -> list[BatchRef]:
         from airflow_provider_etlsql.procedures.snapshot import prepare
 
+        _check_sizes(self.concurrency)
         source = self._reading(
             context,
             self.lookup_conn_id or self.mssql_conn_id,
@@ -147,15 +157,19 @@ class SnapshotOperator(ReadingOperator):
             self.columns or {},
             self.parameters or {},
             run,
-            self.concurrency,
+            1 if self.ordered else self.concurrency,
             self.lock_timeout,
+            self.queues,
         )
 
 
+@templated
 class CallBatchOperator(EtlSqlOperator):
     """ForEachRow's mapped task. It calls the rows of one range that are not done yet."""
 
-    def __init__(self, *, batch: BatchRef, commit_size: int, stop_on_error: bool, **kwargs: Any) -> None:
+    def __init__(
+        self, *, batch: BatchRef, commit_size: int = COMMIT_SIZE, stop_on_error: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.batch = batch
         self.commit_size = commit_size
@@ -164,6 +178,7 @@ class CallBatchOperator(EtlSqlOperator):
     def work(self, context: Context) -> dict[str, Any]:
         from airflow_provider_etlsql.procedures.each import RowsFailedError, call_batch
 
+        _check_sizes(self.commit_size)
         try:
             result = call_batch(
                 connections.database(self.mssql_conn_id),
@@ -176,3 +191,8 @@ class CallBatchOperator(EtlSqlOperator):
         except RowsFailedError as error:
             raise EtlSqlError(f"{error}\nClear this task to call only the rows that are not done.") from None
         return asdict(result)
+
+
+def _check_sizes(*sizes: object) -> None:
+    if any(isinstance(size, int) and size < 1 for size in sizes):
+        raise EtlSqlError("concurrency and commit_size must be at least 1.")

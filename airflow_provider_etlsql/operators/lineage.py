@@ -51,7 +51,7 @@ def _tables(address: str, sql: str) -> list[tuple[str, str]]:
     is_tsql = address.startswith(("mssql:", "duckdb:"))
     try:
         statements = [each for each in sqlglot.parse(sql, dialect="tsql" if is_tsql else None) if each]
-    except sqlglot.errors.SqlglotError:
+    except (sqlglot.errors.SqlglotError, RecursionError):
         return []
     ctes = {cte.alias for statement in statements for cte in statement.find_all(exp.CTE)}
     tables = (table for statement in statements for table in statement.find_all(exp.Table) if table.name not in ctes)

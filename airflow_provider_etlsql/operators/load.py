@@ -12,6 +12,7 @@ from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators import assets
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
+from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.tsql.names import Name
@@ -22,44 +23,32 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
+@templated
 class LoadOperator(EtlSqlOperator):
     """Loads a source into a table, all or nothing, and returns the counts.
 
-    The arguments are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`. Those in `template_fields`
-    are templated, and `pre_sql` and `post_sql` may name .sql files.
+    The arguments are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`. `pre_sql` and `post_sql`
+    may name .sql files, and may be lists.
     """
-
-    template_fields: Sequence[str] = (
-        *EtlSqlOperator.template_fields,
-        *(
-            "table",
-            "key_columns",
-            "mode",
-            "constants",
-            "audit_columns",
-            "where",
-            "where_parameters",
-            "pre_sql",
-            "post_sql",
-        ),
-    )
 
     def __init__(
         self,
         *,
         table: str,
-        key_columns: Sequence[str] | None = None,
+        key_columns: Sequence[str] | str | None = None,
         mode: str = "upsert",
         column_mapping: Mapping[str, str] | None = None,
-        ignore_columns: Sequence[str] | None = None,
-        round_columns: Sequence[str] | None = None,
+        ignore_columns: Sequence[str] | str | None = None,
+        round_columns: Sequence[str] | str | None = None,
         constants: Mapping[str, Any] | None = None,
         audit_columns: Mapping[str, Any] | None = None,
         where: str | None = None,
-        where_parameters: Mapping[str, Any] | None = None,
+        where_parameters: Mapping[str, Any] | Sequence[Any] | None = None,
         allow_empty: bool = False,
-        pre_sql: str | None = None,
-        post_sql: str | None = None,
+        allow_cascade: bool = False,
+        time_zone: str | None = None,
+        pre_sql: str | Sequence[str] | None = None,
+        post_sql: str | Sequence[str] | None = None,
         max_rejects: float = 0,
         dry_run: bool = False,
         **kwargs: Any,
@@ -76,11 +65,13 @@ class LoadOperator(EtlSqlOperator):
         self.where = where
         self.where_parameters = where_parameters
         self.allow_empty = allow_empty
+        self.allow_cascade = allow_cascade
+        self.time_zone = time_zone
         self.pre_sql = pre_sql
         self.post_sql = post_sql
         self.max_rejects = max_rejects
         self.is_dry_run = dry_run  # BaseOperator has a method called dry_run.
-        self.outlets = assets.with_alias(kwargs, table, self.mssql_conn_id, f"{self.dag_id}.{self.task_id}")
+        self.outlets = assets.with_aliases(kwargs, [table], self.mssql_conn_id, f"{self.dag_id}.{self.task_id}")
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
@@ -88,7 +79,7 @@ class LoadOperator(EtlSqlOperator):
         dag = kwargs.get("dag") or DagContext.get_current()
         conn_id = kwargs.get("mssql_conn_id") or (dag.default_args if dag else {}).get("mssql_conn_id", "mssql_default")
         owner = f"{dag.dag_id if dag else ''}.{kwargs.get('task_id')}"
-        kwargs["outlets"] = assets.with_alias(kwargs, kwargs.get("table"), conn_id, owner)
+        kwargs["outlets"] = assets.with_aliases(kwargs, [kwargs.get("table")], conn_id, owner)
         if "table" not in kwargs:
             kwargs.setdefault("map_index_template", "{{ task.table }}")
         return super().partial(**kwargs)
@@ -103,13 +94,13 @@ class LoadOperator(EtlSqlOperator):
             LoadOptions,
             self,
             dry_run=self.is_dry_run,
-            pre_sql=self._sql(self.pre_sql, context),
-            post_sql=self._sql(self.post_sql, context),
+            pre_sql=self._sql(self.pre_sql, context, "\nGO\n"),
+            post_sql=self._sql(self.post_sql, context, "\nGO\n"),
         )
         database, table, phases = connections.database(self.mssql_conn_id), Name.parse(self.table), Phases()
         with self.source(context, options, phases) as source:
             result = asdict(load(database, source, options, self._run(context), phases))
         if not options.dry_run:
-            assets.emit(context, self.outlets, database, table, result)
+            assets.emit(context, self.outlets, self.mssql_conn_id, database, table, result)
             self._lineage.wrote(database.address, table)
         return result

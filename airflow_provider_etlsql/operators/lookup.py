@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
+from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.operators.xcom import exact
+from airflow_provider_etlsql.options import from_mapping
 from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
@@ -22,8 +25,20 @@ MAX_BYTES = 8 << 20
 _TOO_MANY = "To call a procedure for each row, however many there are, use ForEachRow."
 
 
+@templated
 class ReadingOperator(EtlSqlOperator):
-    """An operator that reads exactly one of a table, a query, a procedure's result and a file."""
+    """An operator that reads exactly one of a table, a query, a procedure's result and a file.
+
+    :param file_options: how to read a CSV file, by the names of a load's arguments.
+    :param allow_masked: read masked columns as their masks.
+    """
+
+    def __init__(
+        self, *, file_options: Mapping[str, Any] | None = None, allow_masked: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.file_options = file_options
+        self.allow_masked = allow_masked
 
     def _reading(
         self,
@@ -31,7 +46,7 @@ class ReadingOperator(EtlSqlOperator):
         conn_id: str,
         *,
         table: str | None,
-        sql: str | None,
+        sql: str | Sequence[str] | None,
         procedure: str | None,
         parameters: Parameters,
         file: Any,
@@ -39,52 +54,46 @@ class ReadingOperator(EtlSqlOperator):
         from airflow_provider_etlsql.operators.storage import matching_files
         from airflow_provider_etlsql.sources.config_file import ConfigFile
         from airflow_provider_etlsql.sources.options import FileOptions
-        from airflow_provider_etlsql.sources.query import QuerySource, Selection
+        from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
 
         if not file:
             selection = Selection(table, self._sql(sql, context), procedure, parameters)
-            readable = connections.readable(conn_id, self.lock_timeout, may_block=True)
+            readable = connections.readable(conn_id, self.lock_timeout)
             self._lineage.read(readable.address, selection.table, selection.sql)
-            return QuerySource(readable, selection)
+            return QuerySource(readable, selection, needs=Needs("wanted", allow_masked=self.allow_masked))
         if table or sql or procedure:
             raise EtlSqlError("Name exactly one thing to read: a table, a query, a procedure or a file.")
-        first, *others = matching_files(file, None, FileOptions.max_bytes, self.dag.folder)
+        options = from_mapping(FileOptions, self.file_options or {}, "file_options")
+        first, *others = matching_files(file, None, options.max_bytes, self.dag.folder)
         if others:
             raise EtlSqlError(f"A lookup reads one file, but {len(others) + 1} match.")
         self._lineage.read_file(first.name)
-        return ConfigFile(first)
+        return ConfigFile(first, options)
 
 
+@templated
 class LookupOperator(ReadingOperator):
     """Return rows as a list of dictionaries, or only the first. The XCom `count` holds how many were returned.
 
-    :param table: a table or view. (templated)
-    :param sql: a query, or the name of a .sql file. (templated)
-    :param procedure: a procedure whose first result set is read. (templated)
-    :param parameters: values for the query's %(name)s or ? marks, or the procedure's arguments. (templated)
-    :param file: a CSV or JSON file: an ObjectStoragePath, or a path from the DAG's folder. (templated)
+    :param table: a table or view.
+    :param sql: a query, or the name of a .sql file.
+    :param procedure: a procedure whose first result set is read.
+    :param parameters: values for the query's %(name)s or ? marks, or the procedure's arguments.
+    :param file: a CSV or JSON file: an ObjectStoragePath, or a path from the DAG's folder.
     :param first_row_only: return the first row's dictionary, or None if there is no row.
     :param max_bytes: the largest result to put in XCom. A larger one is an error, never cut short.
     """
 
-    template_fields: Sequence[str] = (
-        *EtlSqlOperator.template_fields,
-        "table",
-        "sql",
-        "procedure",
-        "parameters",
-        "file",
-    )
     template_fields_renderers = {"sql": "tsql"}  # noqa: RUF012
 
     def __init__(
         self,
         *,
         table: str | None = None,
-        sql: str | None = None,
+        sql: str | Sequence[str] | None = None,
         procedure: str | None = None,
         parameters: Parameters = None,
-        file: ObjectStoragePath | str | None = None,
+        file: ObjectStoragePath | Path | str | None = None,
         first_row_only: bool = False,
         max_bytes: int = MAX_BYTES,
         **kwargs: Any,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
+from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.schema.options import DeployOptions
 
@@ -18,23 +19,18 @@ if TYPE_CHECKING:
 _ACTIONS = ("deploy", "plan", "check")
 
 
+@templated
 class SchemaDeployOperator(EtlSqlOperator):
     """Make a database match a project, in one transaction, and return a report of the plan.
 
-    It also takes the arguments of :class:`~airflow_provider_etlsql.schema.options.DeployOptions`, all templated.
+    It also takes the arguments of :class:`~airflow_provider_etlsql.schema.options.DeployOptions`.
 
-    :param project: a folder or a .sqlproj file; a relative path starts from the DAG's folder. (templated)
+    :param project: a folder or a .sqlproj file; a relative path starts from the DAG's folder.
     :param action: deploy; plan, which fails if a deploy would be refused; or check, which fails on any drift.
     :param ignore_extras: let a check pass although the database has objects that the project lacks.
     :param scratch_conn_id: another database to build scratch tables in, so that planning needs no DDL rights.
-        (templated)
-    :param approved_plan: the fingerprint of the only plan that may be deployed. (templated)
+    :param approved_plan: the fingerprint of the only plan that may be deployed.
     """
-
-    template_fields: Sequence[str] = (
-        *EtlSqlOperator.template_fields,
-        *("project", "variables", "exclude", "allow_data_loss", "scratch_conn_id", "approved_plan"),
-    )
 
     def __init__(
         self,

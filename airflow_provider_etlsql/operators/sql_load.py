@@ -10,58 +10,56 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators.load import LoadOperator
+from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.progress import Phases
+from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
 from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
-    import pandas as pd
     from airflow.sdk import Context
 
 
+@templated
 class SqlToMssqlUpsertOperator(LoadOperator):
     """Stream a table, a query or a procedure's result into a table.
 
-    :param source_table: a table or view to read. (templated)
-    :param sql: a query, or the name of a .sql file. (templated)
-    :param source_procedure: a procedure whose first result set is read. (templated)
-    :param parameters: values for the query's %(name)s or ? marks, or the procedure's arguments. (templated)
-    :param source_conn_id: any Airflow SQL connection; by default the target's. (templated)
-    :param transform: a function from one DataFrame to another. It is called once for each BATCH of rows, so to sort,
-        group or drop duplicates across all rows, set transform_whole.
-    :param transform_whole: call the transform once, with all rows in memory.
+    :param source_table: a table or view to read.
+    :param sql: a query, or the name of a .sql file.
+    :param source_procedure: a procedure whose first result set is read.
+    :param parameters: values for the query's %(name)s or ? marks, or the procedure's arguments.
+    :param source_conn_id: any Airflow SQL connection; by default the target's.
+    :param transform: a function from one pandas DataFrame to another. It is called once, with all rows.
+    :param transform_whole: set to False to stream the rows through a transform that treats each row by itself.
+    :param max_transform_bytes: the most of the source to hold in memory for a transform of the whole.
+    :param allow_masked: copy masked columns as their masks.
+    :param allow_unsteady_read: take no locks on the source, and trust the read although it could skip rows that move.
     :param watermark_column: read only the rows at or after the mark that the last load saved for this column.
-        (templated)
-    :param watermark_start: where to begin while there is no mark. (templated)
+    :param watermark_start: where the first load begins. Another value before the mark loads from there again.
+    :param watermark_name: a name for the mark, so that it outlasts changes to the query and the other arguments.
+    :param reload_if_emptied: set to False for a target that is meant to be emptied between incremental loads.
     :param look_back: how far before the mark to read, for rows that were committed late: a timedelta or seconds
         (default one hour), or a count for a column of numbers (default 10,000). A rowversion needs none.
     """
 
-    template_fields: Sequence[str] = (
-        *LoadOperator.template_fields,
-        *(
-            "source_table",
-            "sql",
-            "source_procedure",
-            "parameters",
-            "source_conn_id",
-            "watermark_column",
-            "watermark_start",
-        ),
-    )
     template_fields_renderers = {"sql": "tsql"}  # noqa: RUF012
 
     def __init__(
         self,
         *,
         source_table: str | None = None,
-        sql: str | None = None,
+        sql: str | Sequence[str] | None = None,
         source_procedure: str | None = None,
         parameters: Parameters = None,
         source_conn_id: str | None = None,
-        transform: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
-        transform_whole: bool = False,
+        transform: Callable[[Any], Any] | None = None,
+        transform_whole: bool = True,
+        max_transform_bytes: int = MAX_TRANSFORM_BYTES,
+        allow_masked: bool = False,
+        allow_unsteady_read: bool = False,
         watermark_column: str | None = None,
         watermark_start: Any = None,
+        watermark_name: str | None = None,
+        reload_if_emptied: bool = True,
         look_back: timedelta | float | None = None,
         **kwargs: Any,
     ) -> None:
@@ -73,27 +71,44 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         self.source_conn_id = source_conn_id
         self.transform = transform
         self.transform_whole = transform_whole
+        self.max_transform_bytes = max_transform_bytes
+        self.allow_masked = allow_masked
+        self.allow_unsteady_read = allow_unsteady_read
         self.watermark_column = watermark_column
         self.watermark_start = watermark_start
+        self.watermark_name = watermark_name
+        self.reload_if_emptied = reload_if_emptied
         self.look_back = look_back
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Any]:
-        from airflow_provider_etlsql.load.watermark import Incremental, Watermark
-        from airflow_provider_etlsql.sources.query import QuerySource, Selection
+        from airflow_provider_etlsql.load.mark_range import Watermark
+        from airflow_provider_etlsql.load.watermark import Incremental
+        from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
 
         selection = Selection(self.source_table, self._sql(self.sql, context), self.source_procedure, self.parameters)
-        readable = connections.readable(
-            self.source_conn_id or self.mssql_conn_id, self.lock_timeout, may_block=options.mode != "upsert"
-        )
+        readable = connections.readable(self.source_conn_id or self.mssql_conn_id, self.lock_timeout)
         self._lineage.read(readable.address, selection.table, selection.sql)
         reshape = None
         if self.transform:
             from airflow_provider_etlsql.sources.frames import Transform
 
-            reshape = Transform(self.transform, self.transform_whole)
-        source = QuerySource(readable, selection, reshape)
-        if self.watermark_column:
-            yield Incremental(source, Watermark(self.watermark_column, self.watermark_start, self.look_back), options)
-        else:
+            reshape = Transform(self.transform, self.transform_whole, self.max_transform_bytes)
+        needs = Needs(
+            "required" if options.deletes else "wanted" if options.mode == "append" else "if free",
+            self.allow_unsteady_read,
+            self.allow_masked,
+        )
+        source = QuerySource(readable, selection, reshape, needs=needs)
+        if not self.watermark_column:
             yield source
+            return
+        watermark = Watermark(
+            self.watermark_column,
+            None if self.watermark_start == "None" else self.watermark_start,
+            self.look_back,
+            self.watermark_name,
+            self.reload_if_emptied,
+            backfill=getattr(context["dag_run"], "run_type", None) == "backfill",
+        )
+        yield Incremental(source, watermark, options, repr(self._task_name(context)))

@@ -27,7 +27,9 @@ def matching_files(path: Any, conn_id: str | None, max_bytes: int, folder: str) 
     files = [
         File.at(Path(name))
         if _is_local(path)
-        else File(prefix + name, partial(_copy, path.fs, name, prefix + name, max_bytes))
+        else File(
+            prefix + name, partial(_copy, path.fs, name, prefix + name, max_bytes), f"{path.conn_id} {prefix}{name}"
+        )
         for name, details in sorted(names.items())
         if details["type"] != "directory"
     ]

@@ -21,12 +21,12 @@ class BatchRef(TypedDict):
     label: str
 
 
-def divide(key: str, rows: int, concurrency: int) -> list[BatchRef]:
-    """Make one batch for each task that may run at once, or more if those would be very long.
+def divide(key: str, rows: int, concurrency: int, queues: bool = True) -> list[BatchRef]:
+    """Make one batch for each task that may run at once, or more if those would be very long and Airflow `queues` them.
 
     There is always at least one, so that the tasks downstream are not skipped.
     """
-    rounds = math.ceil(rows / (_MOST_ROWS * concurrency)) if concurrency > 1 else 1
+    rounds = math.ceil(rows / (_MOST_ROWS * concurrency)) if concurrency > 1 and queues else 1
     count = max(1, min(concurrency * rounds, math.ceil(rows / _LEAST_ROWS), _MOST_BATCHES))
     ranges = ((rows * n // count + 1, rows * (n + 1) // count) for n in range(count))
     return [

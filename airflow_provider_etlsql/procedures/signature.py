@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError, excerpt, suggest
-from airflow_provider_etlsql.load.values import MisfitError, as_text, parse
+from airflow_provider_etlsql.load.values import MisfitError, as_parameter
 from airflow_provider_etlsql.tsql.model import Parameter
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -88,11 +87,8 @@ class Signature:
         try:
             if isinstance(value, list | tuple | set | dict):
                 raise MisfitError(f"is a {type(value).__name__}, not a single value")
-            fitted = parse(as_text(value), parameter.column)
+            return as_parameter(value, parameter.column)
         except MisfitError as misfit:
             raise EtlSqlError(
                 f"The value {excerpt(value)} for @{parameter.name} of {self.name} {misfit.reason}."
             ) from None
-        if parameter.type.family == "time":
-            return f"{dt.timedelta(seconds=fitted // 10**9)}.{fitted % 10**9 // 100:07}"
-        return fitted

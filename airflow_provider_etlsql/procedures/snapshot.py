@@ -14,7 +14,7 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.load.checking import CheckedRows
-from airflow_provider_etlsql.load.columns import Matcher, loosely
+from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.rejects import Rejects
 from airflow_provider_etlsql.procedures import ledger
@@ -25,6 +25,7 @@ from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.sources.base import Batch, Source
 from airflow_provider_etlsql.store import layout, staging
 from airflow_provider_etlsql.tsql.model import Column, Table
+from airflow_provider_etlsql.tsql.names import loosely
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ def prepare(
     run: Run,
     concurrency: int = CONCURRENCY,
     lock_timeout: float = LOCK_TIMEOUT,
+    queues: bool = True,
 ) -> list[BatchRef]:
     """Take the run's snapshot unless it has one. `columns` maps parameters to the source's columns."""
 
@@ -53,10 +55,9 @@ def prepare(
                 log.info(
                     "This run has its snapshot of %s rows already. The lookup is not repeated.", f"{entry.row_count:,}"
                 )
-                return divide(book.key, entry.row_count, concurrency)
-            return divide(
-                book.key, _take(backend, book, source, _Binding(signature, columns, constants), run), concurrency
-            )
+                return divide(book.key, entry.row_count, concurrency, queues)
+            count = _take(backend, book, source, _Binding(signature, columns, constants), run)
+            return divide(book.key, count, concurrency, queues)
 
     return with_retries(attempt)
 
@@ -68,7 +69,8 @@ def _take(backend: Backend, book: ledger.Ledger, source: Source, binding: _Bindi
             table = Table(signature.name, tuple(each.column for each in signature.parameters))
             constants = {name.removeprefix("@"): value for name, value in binding.constants.items()}
             matcher = Matcher(table, LoadOptions(table=str(table.name), mode="append", constants=constants))
-            rows = CheckedRows(map(binding.project, batches), matcher, Rejects(f"Cannot call {signature.name}", 0))
+            rejects = Rejects(f"Cannot call {signature.name}", 0)
+            rows = CheckedRows(map(binding.project, batches), matcher, rejects)
             parameters = signature.resolve([column.name for column in rows.columns])
             # An OUTPUT parameter without a default must be passed too.
             spare = [
@@ -79,6 +81,7 @@ def _take(backend: Backend, book: ledger.Ledger, source: Source, binding: _Bindi
             book.begin(run.run_id, signature.name, parameters + spare)
             with rows.read() as checked:
                 count = staging.fill(backend, book.snapshot, _renumbered(checked, len(spare)), keyed=True)
+            rejects.check(count)
             book.ready(count)  # before the source commits whatever it changed itself
     except BaseException:
         with suppress(EtlSqlError):
@@ -117,6 +120,12 @@ class _Binding:
         mapped = (parameter for parameter, column in self.columns.items() if loosely(column) == loosely(name))
         parameter = self.signature.find(next(mapped, "" if self.columns else name))
         return parameter.column if parameter else None
+
+    def is_key(self, column: Column) -> bool:
+        return True  # Any argument may say which row the procedure changes.
+
+    def rounds(self, column: Column) -> bool:
+        return False
 
     def project(self, batch: Batch) -> Batch:
         """Give the batch the parameters' names."""

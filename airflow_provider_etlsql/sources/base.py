@@ -23,11 +23,12 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """A file or a query, as messages name it."""
+    """A file or a query, as messages name it. `doubt` says why its read may have skipped rows, if it may."""
 
     name: str
     unit: str = "line"
     encoding: str | None = None
+    doubt: str | None = None
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
@@ -54,6 +55,10 @@ class Target(Protocol):
 
     def column(self, name: str) -> Column | None:
         """The column that a source's column feeds, if any."""
+
+    def is_key(self, column: Column) -> bool: ...
+
+    def rounds(self, column: Column) -> bool: ...
 
 
 class Source(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -14,29 +14,40 @@ import pyarrow as pa
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Target
 from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.header import name_at
+from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.python import require_distinct, to_arrow
 from airflow_provider_etlsql.sources.query import numbered
 from airflow_provider_etlsql.sources.unpack import check_size
 from airflow_provider_etlsql.text import read_text
+from airflow_provider_etlsql.tsql.model import Column
+from airflow_provider_etlsql.tsql.types import SqlType
 
 MAX_JSON_BYTES = 256 << 20
 
 
 class _AnyColumns:
-    """With no table to go by, every cell is text."""
+    """With no table to go by, the header is the first row, and every cell is text."""
 
     default_names: list[str] = []  # noqa: RUF012
 
     def recognises(self, name: str) -> bool:
         return not name.startswith("column ")
 
-    def column(self, name: str) -> None:
-        return None
+    def column(self, name: str) -> Column:
+        return Column(name, SqlType("nvarchar"))
+
+    def is_key(self, column: Column) -> bool:
+        return False
+
+    def rounds(self, column: Column) -> bool:
+        return False
 
 
 @dataclass(frozen=True)
 class ConfigFile:
     file: File
+    options: FileOptions = field(default_factory=FileOptions)
 
     @property
     def _is_json(self) -> bool:
@@ -56,8 +67,16 @@ class ConfigFile:
     @contextmanager
     def open(self, target: Target) -> Iterator[Iterator[Batch]]:
         if not self._is_json:
-            with FileSource([self.file]).open(target) as batches:
-                yield batches
+            with self.file.local() as path:
+                source = FileSource([File.at(path, self.file.name)], self.options, numbers_first_column=True)
+                skipped = int(_starts_with_row_numbers(source, target))
+                with source.open(target) as batches:
+                    yield (
+                        replace(
+                            each, names=each.names[skipped:], cells=each.cells[skipped:], values=each.values[skipped:]
+                        )
+                        for each in batches
+                    )
             return
         records = self._json()
         names = dict.fromkeys(name for record in records for name in record) or target.default_names
@@ -80,6 +99,20 @@ class ConfigFile:
         if not all(isinstance(record, dict) for record in records):
             raise EtlSqlError(f"{self.file.name} must hold one JSON object, or a list of objects.")
         return records
+
+
+def _starts_with_row_numbers(source: FileSource, target: Target) -> bool:
+    """Whether the first column has no name, and is empty or only counts the rows from 0, as pandas writes it."""
+    count = 0
+    with source.open(target) as batches:
+        for batch in batches:
+            if batch.names[0] != name_at(0):
+                return False
+            cells = batch.cells[0].to_pylist()
+            if any(cells) and cells != [str(count + n) for n in range(len(cells))]:
+                return False
+            count += len(cells)
+    return True
 
 
 def _refuse(word: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,9 @@ import pyarrow as pa
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.python import to_arrow
-from airflow_provider_etlsql.sources.query import Batches, Selection, Session
+from airflow_provider_etlsql.sources.query import Batches, Needs, Selection, Session
+from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError
+from airflow_provider_etlsql.tsql.usage import skipping_hint
 
 _BATCH_CELLS = 200_000
 _PART = r"""(?:\w[\w$#]*|"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\])"""
@@ -21,12 +23,18 @@ _PART = r"""(?:\w[\w$#]*|"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\])"""
 
 @dataclass(frozen=True)
 class DbApiReadable:
-    """`cursor_options` go to `connection.cursor`, for drivers that stream only on request."""
+    """`cursor_options` go to `connection.cursor`, for drivers that stream only on request.
+
+    `may_lock` is for a connection that can lead to a database without row versions.
+    """
 
     identity: str
     connect: Callable[[], Any]
     placeholder: str
     cursor_options: Mapping[str, Any]
+    principal: object = None
+    may_lock: bool = False
+    open_writes_query: str | None = None
 
     @property
     def address(self) -> str:
@@ -46,6 +54,23 @@ class DbApiReadable:
 class _DbApiSession:
     def __init__(self, readable: DbApiReadable, connection: Any, thread: ThreadPoolExecutor) -> None:
         self._readable, self._connection, self._thread = readable, connection, thread
+        self.doubt = "the connection did not take the isolation level SERIALIZABLE" if readable.may_lock else None
+
+    def prepare(self, sql: str, needs: Needs) -> None:
+        if self._readable.may_lock and needs.steady == "required":
+            with suppress(Exception):  # Each driver has errors of its own.
+                cursor = self._thread.submit(self._connection.cursor).result()
+                self._thread.submit(cursor.execute, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE").result()
+                self.doubt = None
+        with suppress(SqlSyntaxError):  # Another dialect's quoting may not read as T-SQL.
+            if self._readable.may_lock and (hint := skipping_hint(sql, versioned=False)):
+                self.doubt = f"it uses {hint}"
+
+    def open_writes(self) -> set[str] | None:
+        if not self._readable.open_writes_query:
+            return None
+        with self.read(self._readable.open_writes_query, None) as batches:
+            return {str(each) for batch in batches for each in batch.column(0).to_pylist()}
 
     def statement(self, selection: Selection) -> tuple[str, Any]:
         if selection.procedure:

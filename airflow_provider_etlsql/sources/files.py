@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 from airflow_provider_etlsql.arrays import marked
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Fault, Target
+from airflow_provider_etlsql.sources.body import Body
 from airflow_provider_etlsql.sources.delimited import Delimited
+from airflow_provider_etlsql.sources.header import name_at
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.sheet import Block, Sheet, stray
 from airflow_provider_etlsql.sources.spelling import Spelling
@@ -22,16 +24,17 @@ from airflow_provider_etlsql.sources.unpack import is_workbook, unpacked
 
 @dataclass(frozen=True)
 class File:
-    """A file's name in messages, and a way to get it onto local disk."""
+    """A file's name in messages, a way to get it onto local disk, and its one name however its path is spelled."""
 
     name: str
     local: Callable[[], AbstractContextManager[Path]]
+    real_name: str | None = None
 
     @classmethod
     def at(cls, path: Path, name: str | None = None) -> File:
         if not path.is_file():
             raise EtlSqlError(f"There is no file {path}.")
-        return cls(name or str(path), lambda: nullcontext(path))
+        return cls(name or str(path), lambda: nullcontext(path), str(path.resolve()))
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class FileSource:
     files: Sequence[File]
     options: FileOptions = field(default_factory=FileOptions)
     file_name_column: str | None = None
+    numbers_first_column: bool = False  # Call it column 1 if it has no name, though nothing maps it.
 
     @contextmanager
     def open(self, target: Target) -> Iterator[Iterator[Batch]]:
@@ -50,7 +54,10 @@ class FileSource:
                 batches.close()
 
     def _batches(self, target: Target) -> Generator[Batch, None, None]:
-        for file in self.files:
+        distinct: dict[str, File] = {}
+        for file in self.files:  # Two patterns may match one file.
+            distinct.setdefault(file.real_name or file.name, file)
+        for file in distinct.values():
             with file.local() as packed, unpacked(packed, file.name, self.options) as path:
                 yield from self._read(self._sheet(path, file.name, target), file.name, target)
 
@@ -62,32 +69,27 @@ class FileSource:
         return Workbook(path, name, target, self.options)
 
     def _read(self, sheet: Sheet, file_name: str, target: Target) -> Iterator[Batch]:
+        if self.numbers_first_column and not sheet.header.names[0]:
+            sheet.header = replace(sheet.header, names=[name_at(0), *sheet.header.names[1:]])
         names = sheet.header.names
         named = [n for n, name in enumerate(names) if name]
-        spelling = Spelling(sheet, [target.column(name) for name in names], self.options)
+        body = Body(sheet, target, self.options)
+        spelling = Spelling(body, target, self.options)
 
         def batch(block: Block) -> Batch:
             values, faults = spelling.resolve(block)
             faults += _strays(block, names, named)
-            if self.options.has_header and len(named) > 1:
-                faults += _repeated_headers(block, names)
             faults += (fault for fault in block.faults if fault.column is None or target.column(fault.column))
-            extra = {self.file_name_column: pa.repeat(file_name, len(block.lines))} if self.file_name_column else {}
+            extra = {self.file_name_column: pa.repeat(file_name, len(block))} if self.file_name_column else {}
             cells, values = ([*(columns[n] for n in named), *extra.values()] for columns in (block.cells, values))
             return Batch(sheet.origin, [*(names[n] for n in named), *extra], block.lines, cells, values, faults)
 
         # An empty batch comes first, so that a wrong header is reported before anything else.
         yield batch(Block(pa.array([], pa.int64()), [pa.array([], pa.string())] * len(names)))
-        yield from map(batch, sheet.blocks())
+        yield from map(batch, body.blocks())
 
 
 def _strays(block: Block, names: list[str], named: list[int]) -> Iterator[Fault]:
     for n in sorted(set(range(len(names))) - set(named)):
         filled = pc.not_equal(pc.utf8_trim_whitespace(block.cells[n]), "")
         yield from (stray(index, n, block.cells[n][index].as_py()) for index in marked(filled))
-
-
-def _repeated_headers(block: Block, names: list[str]) -> Iterator[Fault]:
-    for index in marked(pc.equal(block.cells[-1], names[-1]) if names[-1] else pc.equal(block.cells[0], names[0])):
-        if [(cells[index].as_py() or "").strip("\ufeff ") for cells in block.cells] == names:
-            yield Fault(index, None, None, "repeats the header")

@@ -14,6 +14,7 @@ from airflow_provider_etlsql.backends.arrow import sql_type
 from airflow_provider_etlsql.backends.wire import travels_as_text
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Target
+from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
 from airflow_provider_etlsql.sources.python import require_distinct, to_arrow
 from airflow_provider_etlsql.sources.query import Batches
 
@@ -23,21 +24,34 @@ _BATCH_ROWS = 50_000
 @dataclass(frozen=True)
 class Transform:
     function: Callable[[pd.DataFrame], pd.DataFrame]
-    whole: bool = False
+    whole: bool = True
+    max_bytes: int = MAX_TRANSFORM_BYTES
 
     def __call__(self, batches: Batches, target: Target) -> Batches:
         tables: Iterator[pa.Table] = (pa.Table.from_batches([batch]) for batch in batches if len(batch))
-        if self.whole:
-            parts = list(tables)
-            tables = iter([pa.concat_tables(parts, promote_options="permissive")] if parts else [])
         any_rows = False
-        for table in tables:
+        for table in self._as_one(tables) if self.whole else tables:
             frame = self._apply(_to_frame(table))
             for start in range(0, len(frame), _BATCH_ROWS):
                 any_rows = True
                 yield _to_batch(frame.iloc[start : start + _BATCH_ROWS])
         if not any_rows:  # pandas gives an empty frame odd columns, so the target's are used.
             yield pa.record_batch({name: pa.nulls(0) for name in target.default_names})
+
+    def _as_one(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        parts, size = [], 0
+        for table in tables:
+            parts.append(table)
+            if (size := size + table.nbytes) > self.max_bytes:
+                raise EtlSqlError(
+                    f"After {sum(map(len, parts)):,} rows, the source is larger than max_transform_bytes "
+                    f"({self.max_bytes:,}). If the transform treats each row by itself, set transform_whole=False to "
+                    "stream the rows through it. If not, raise max_transform_bytes."
+                )
+        if parts:
+            columns = [_joined([part.column(n) for part in parts]) for n in range(parts[0].num_columns)]
+            fields = (field.with_type(each.type) for field, each in zip(parts[0].schema, columns, strict=True))
+            yield pa.table(columns, schema=pa.schema(fields))
 
     def _apply(self, frame: pd.DataFrame) -> pd.DataFrame:
         result = self.function(frame)
@@ -48,6 +62,15 @@ class Transform:
         if len(result) and not len(result.columns):
             raise EtlSqlError("The transform returned rows without columns.")
         return result
+
+
+def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Another database's batches may differ in type. Arrow would join integers and floats by rounding the integers."""
+    kinds = {part.type for part in parts} - {pa.null()}
+    if len(kinds) > 1:
+        return pa.chunked_array([to_arrow([value for part in parts for value in part.to_pylist()])])
+    kind = kinds.pop() if kinds else pa.null()
+    return pa.chunked_array([chunk for part in parts for chunk in part.cast(kind).chunks], kind)
 
 
 def _to_frame(table: pa.Table) -> pd.DataFrame:
@@ -79,6 +102,11 @@ def _to_batch(frame: pd.DataFrame) -> pa.RecordBatch:
 
 
 def _to_array(series: pd.Series) -> pa.Array:
+    if isinstance(series.dtype, pd.CategoricalDtype) and len(series.dtype.categories):
+        codes = series.cat.codes.to_numpy()
+        return _to_array(pd.Series(series.dtype.categories)).take(pa.array(codes, mask=codes < 0))
+    if isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype | pd.SparseDtype):
+        series = series.astype(object)
     if series.dtype == object:
         return to_arrow([None if missing else value for value, missing in zip(series, series.isna(), strict=True)])
     values = pa.array(series, from_pandas=True)

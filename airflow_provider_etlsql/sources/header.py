@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.sources.base import Origin, Target
+from airflow_provider_etlsql.sources.base import Fault, Origin, Target
 from airflow_provider_etlsql.sources.options import FileOptions
 
 log = logging.getLogger(__name__)
 
 SEARCHED_ROWS = 200
 
+_NUMBER_LIKE = re.compile(r"[^\w]*\d[\d\W]*(?:[eE][-+]?\d+)?")
+_NO_VALUE = ("", "\\N", "NULL", "NA", "N/A", "-")
 
-@dataclass(frozen=True)
-class Record:
-    """A row's cells, with the numbers of its first and last lines."""
+
+class Record(NamedTuple):
+    """A row's cells, with the numbers of its first and last lines. `quoted` and `typed` list places among the cells."""
 
     first: int
     last: int
     cells: list[str]
+    size: int = 0  # in characters
+    text: str = ""  # as the file has it
+    quoted: Sequence[int] = ()
+    typed: Sequence[int] = ()
+    faults: Sequence[Fault] = ()
 
     @property
     def filled(self) -> int:
@@ -34,6 +43,7 @@ class Header:
 
     names: list[str]
     last: int
+    record: Record | None = None
 
 
 def score(records: Sequence[Record], target: Target, options: FileOptions) -> tuple[int, int]:
@@ -42,6 +52,11 @@ def score(records: Sequence[Record], target: Target, options: FileOptions) -> tu
         width = len(options.column_names or target.default_names)
         return sum(len(record.cells) == width for record in records), 0
     best = _best(records, target, options)
+    if best and not target.default_names:  # Any names will do, so the rows must agree with them in number.
+        widths = [len(record.cells) for record in records if record.filled and record.first > best.last]
+        if len(best.cells) > 1:
+            return 1 + widths.count(len(best.cells)), len(best.cells)
+        return 0, int(bool(widths) and min(widths) > 1)
     return (_known(best, target), len(best.cells)) if best else (0, 0)
 
 
@@ -52,15 +67,13 @@ def find(records: Sequence[Record], target: Target, options: FileOptions, origin
     if best is None:
         where = f"has no header on {origin.unit} {options.header_row}" if options.header_row else "is empty"
         raise EtlSqlError(f"{origin.name} {where}.")
-    if len(best.cells) > options.max_columns:
-        raise EtlSqlError(f"{origin.name} has {len(best.cells):,} columns; max_columns is {options.max_columns:,}.")
+    below = [record for record in records if record.first > best.last and record.filled]
+    for record in (best, *below):
+        check_width(len(record.cells), record.first, options, origin)
+    names = _fitted([_name(cell) for cell in best.cells], below)
     above = [record for record in records if record.last < best.first and record.filled]
-    for record in above:
-        if (
-            options.header_row is None
-            and record.filled >= best.filled
-            and not record.cells[0].startswith(("sep=", "#"))
-        ):
+    for record in above if options.header_row is None else []:
+        if not _is_title(record, best, names, target):
             raise EtlSqlError(
                 f"The header is on {origin.place(best.first)}, but {origin.unit} "
                 f"{record.first} above it could be data. "
@@ -68,8 +81,23 @@ def find(records: Sequence[Record], target: Target, options: FileOptions, origin
             )
     if above:
         log.info("The header is on %s. The rows above it are titles, and are not loaded.", origin.place(best.first))
-    names = _fitted([_name(cell) for cell in best.cells], [r for r in records if r.first > best.last and r.filled])
-    return Header([name or numbered(place, target) for place, name in enumerate(names)], best.last)
+    return Header([name or numbered(place, target) for place, name in enumerate(names)], best.last, best)
+
+
+def check_width(count: int, line: int, options: FileOptions, origin: Origin) -> None:
+    if count > options.max_columns:
+        raise EtlSqlError(f"{origin.place(line)} has too many cells; max_columns is {options.max_columns:,}.")
+
+
+def could_be_data(cells: Sequence[str], names: Sequence[str], target: Target) -> bool:
+    """Whether each cell looks, at a glance, like a value of its column's type."""
+    for cell, column in zip(map(str.strip, cells), map(target.column, names), strict=False):
+        family = column.type.family if column and cell not in _NO_VALUE else "text"
+        if family in ("integer", "decimal", "float") and not _NUMBER_LIKE.fullmatch(cell):
+            return False
+        if family in ("date", "time", "datetime", "guid") and not re.match(r"\W*[A-Za-z]{0,9}\W*\d", cell):
+            return False
+    return True
 
 
 def name_at(place: int) -> str:
@@ -83,6 +111,20 @@ def numbered(place: int, target: Target) -> str:
     return name if target.recognises(name) else ""
 
 
+def _is_title(record: Record, header: Record, names: Sequence[str], target: Target) -> bool:
+    first = record.cells[0].strip()
+    if first.startswith("sep=") or re.match(r"#(\s|\w+:|$)", first):
+        return True
+    if record.filled >= header.filled:
+        return first.startswith("#") and not could_be_data(record.cells, names, target)
+    if first.endswith(":") or not could_be_data(record.cells, names, target):
+        return True
+    if record.filled == 1:  # Alone in its row, only a number is likelier to be a value than a title.
+        column = target.column(names[0])
+        return not (first and column and column.type.family != "text" and len(record.cells) > 1)
+    return bool(record.text) and len(record.cells) < len(header.cells)
+
+
 def _name(cell: str) -> str:
     """After a space, quotes are still around the name."""
     return cell.strip().strip('"') if cell.startswith(" ") else cell.strip()
@@ -90,11 +132,13 @@ def _name(cell: str) -> str:
 
 def _best(records: Sequence[Record], target: Target, options: FileOptions) -> Record | None:
     rows = [record for record in records if record.filled and options.header_row in (None, record.first)]
+    if not target.default_names:  # With no names to look for, the header is the first row.
+        rows = rows[:1]
     return max(rows, key=lambda record: _known(record, target), default=None)
 
 
 def _known(record: Record, target: Target) -> int:
-    return len({cell for cell in record.cells if cell.strip() and target.recognises(_name(cell))})
+    return sum(target.recognises(_name(cell)) for cell in set(record.cells) if cell.strip())
 
 
 def _fitted(names: list[str], rows: Sequence[Record]) -> list[str]:

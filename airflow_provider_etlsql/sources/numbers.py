@@ -1,67 +1,83 @@
-"""Numbers as regions spell them: decimal points or commas, and separators between thousands."""
+"""Numbers as people and programs spell them: decimal marks, thousands, currencies and accounting signs."""
 
 from __future__ import annotations
+
+import re
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_etlsql.arrays import holds_any, matching
-from airflow_provider_etlsql.sources.options import FileOptions
+from airflow_provider_etlsql.arrays import among, holds_any, holds_only, map_distinct, matching
+
+OTHER_MARK = {".": ",", ",": "."}
 
 _SPACES = " '\u2019\u00a0\u202f\u2009"
-_OTHER = {".": ",", ",": "."}
 _SIGN = "[-+\u2212]?"
+_GAP = "[ \u00a0\u202f]*"
+_CURRENCY = (
+    "[A-Z]{0,3}[$£¥€₩₪₫₱₴₹₺₽฿]|kr\\.?|zł|Kč|Ft|Fr\\."
+    "|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF"
+)
+_DECORATED = (
+    rf"^(?P<a>[-+(\x{{2212}}]?){_GAP}(?P<before>{_CURRENCY}|){_GAP}(?P<b>[-+(\x{{2212}}]?)"
+    rf"(?P<digits>[.,]?\d(?:[\d.,{_SPACES}]*\d)?)(?P<c>[-)]?){_GAP}(?P<after>{_CURRENCY}|%|){_GAP}(?P<d>[-)]?)$"
+)
+_EXPONENT = re.compile(r"[-+]?(\d+)\.?(\d*)[eE]\+?(\d{1,4})")
 
 
-def _pattern(separator: str) -> str:
-    marks = (_OTHER[separator], f"[{_SPACES}]")
-    grouped = "|".join(rf"[1-9]\d{{0,2}}(?:[{mark.strip('[]')}]\d{{3}})+" for mark in marks)
-    indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if separator == "." else ""
-    return rf"^{_SIGN}(?:{grouped}{indian}|\d*)(?:[{separator}]\d*)?(?:[eE][-+]?\d+)?$"
+class Amounts(NamedTuple):
+    """Numbers without their units. `units` has each one's currency or percent sign, and is None if none has any."""
+
+    numbers: pa.Array
+    units: pa.Array | None
 
 
-class Numbers:
-    """The two readings of a column of numbers, named by their decimal separator."""
+def split_units(values: pa.Array) -> Amounts:
+    """Take currencies and percent signs off, and turn (30) and 30- into -30. Anything else stays as it is."""
+    if holds_only(values, "0123456789.,+-eE ") and not (holds_any(values, "-") and _ends_in_minus(values)):
+        return Amounts(values, None)
+    a, before, b, digits, c, after, d = pc.extract_regex(values, _DECORATED).flatten()
+    signs = pc.binary_join_element_wise(a, b, c, d, "")
+    negative = among(signs, ["-", "\u2212", "()"])
+    one_unit = pc.fill_null(pc.or_(pc.equal(before, ""), pc.equal(after, "")), False)
+    understood = pc.and_(pc.or_(negative, among(signs, ["", "+"])), one_unit)
+    numbers = pc.binary_join_element_wise(pc.if_else(negative, "-", ""), digits, "")
+    units = pc.binary_join_element_wise(before, after, "")
+    return Amounts(pc.if_else(understood, numbers, values), pc.if_else(understood, units, ""))
 
-    readings = (".", ",")
-    option = "decimal_separator to '.' or ','"
 
-    def __init__(self, whole: bool, comma_delimited: bool, options: FileOptions) -> None:
-        self.stated = options.decimal_separator
-        self._whole, self._comma_delimited = whole, comma_delimited
+def _ends_in_minus(values: pa.Array) -> bool:
+    return bool(pc.ends_with(values, "-").true_count)
 
-    def is_plain(self, values: pa.Array, reading: str | None) -> bool:
-        """Tell, quickly, that the values need no thought and no rewriting."""
-        return not holds_any(values, (",", " ", "'") if reading == "." else (".", ",", " ", "'"), non_ascii=True)
 
-    def agrees(self, values: pa.Array, reading: str | None) -> bool:
-        """Tell, quickly, that the values do not contradict a decision."""
-        return reading is not None and not holds_any(values, (_OTHER[reading],))
+def fits(values: pa.Array, mark: str) -> pa.Array:
+    """Mark the values that are numbers if this is the decimal mark."""
+    grouped = "|".join(rf"[1-9]\d{{0,2}}(?:[{each}]\d{{3}})+" for each in (OTHER_MARK[mark], _SPACES))
+    indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if mark == "." else ""
+    return matching(values, rf"^{_SIGN}(?:(?:{grouped}{indian}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?$")
 
-    def evidence(self, values: pa.Array) -> tuple[dict[str, pa.Array], pa.Array]:
-        """For each reading, mark the values that only it explains. Also mark those that the two read differently."""
-        fits = {each: matching(values, _pattern(each)) for each in self.readings}
-        open_to_both = pc.and_(pc.and_(fits["."], fits[","]), matching(values, "[.,]"))
-        if self._whole:
-            # A whole number has no fraction, so 1,234 is thousands. But with commas between cells, 1.234 is a fraction.
-            for each in self.readings[self._comma_delimited :]:
-                fits[each] = pc.and_not(fits[each], pc.and_(open_to_both, matching(values, f"[{each}]0*[1-9]")))
-        only = {each: pc.and_not(fits[each], fits[_OTHER[each]]) for each in self.readings}
-        return only, pc.and_(open_to_both, pc.and_(fits["."], fits[","]))
 
-    def fallback(self, example: str) -> str | None:
-        """The reading to take when nothing in the file decides."""
-        return "." if self._comma_delimited and ("." in example or self._whole) else None
+def in_plain_form(values: pa.Array, mark: str) -> tuple[pa.Array, pa.Array | None]:
+    """Return the values with a decimal point and no thousands, and marks on any that need the other decimal mark."""
+    if not holds_any(values, (OTHER_MARK[mark], " ", "'"), non_ascii=True):
+        return (pc.replace_substring(values, ",", ".") if mark == "," else values), None
+    fitting = fits(values, mark)
+    plain = pc.replace_substring_regex(values, f"[{OTHER_MARK[mark]}{_SPACES}]", "")
+    plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "\u2212", "-")
+    return pc.if_else(fitting, plain, values), pc.and_not(matching(values, r"^[-+]?[.,]*\d[\d.,eE+-]*$"), fitting)
 
-    def rewrite(self, values: pa.Array, reading: str | None) -> tuple[pa.Array, pa.Array | None]:
-        """Return the values in plain form, and marks on any that belong to the other reading."""
-        separator = reading or "."
-        if not holds_any(values, (_OTHER[separator], " ", "'"), non_ascii=True):
-            return pc.replace_substring(values, ",", "."), None
-        fits = matching(values, _pattern(separator))
-        plain = pc.replace_substring_regex(values, f"[{_OTHER[separator]}{_SPACES}]", "")
-        plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "\u2212", "-")
-        return pc.if_else(fits, plain, values), pc.and_not(matching(values, r"^[-+\d.,]+$"), fits)
 
-    def describe(self, reading: str | None) -> str:
-        return f"a number with a decimal {'comma' if reading == ',' else 'point'}"
+def with_lost_digits(values: pa.Array) -> pa.Array | None:
+    """Mark long numbers that a spreadsheet has shortened, as 4006381333931 to 4.00638E+12."""
+    if not holds_any(values, "eE"):
+        return None
+    return map_distinct(values, lambda text: text if _has_lost_digits(text) else None).is_valid()
+
+
+def _has_lost_digits(text: str) -> bool:
+    if not (match := _EXPONENT.fullmatch(text)):
+        return False
+    whole, fraction, exponent = match[1], match[2], int(match[3])
+    # Excel shortens a number of twelve digits or more. It keeps six, as C's %g does.
+    return exponent > len(fraction) and (len(whole) + exponent >= 12 or len(whole + fraction) >= 6)

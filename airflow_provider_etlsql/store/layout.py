@@ -1,4 +1,4 @@
-"""Make the product's tables on first use, and check their format."""
+"""Make the product's tables on first use, and bring those of an earlier format up to date."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
 from airflow_provider_etlsql.tsql.names import Name, quote
 
-FORMAT = 1
+FORMAT = 2
 
 
 def own(backend: Backend, table: str) -> str:
@@ -24,8 +24,10 @@ def key_of(*parts: object) -> str:
 
 
 def setup_batches(schema: str) -> list[str]:
-    tables = resources.files(__package__).joinpath("format_1.sql").read_text(encoding="utf-8")
-    return [f"CREATE SCHEMA {quote(schema)};", tables.replace("[etlsql]", quote(schema))]
+    """The schema, then the step to each format from the one before."""
+    files = (resources.files(__package__).joinpath(f"format_{n}.sql") for n in range(1, FORMAT + 1))
+    steps = (file.read_text(encoding="utf-8").replace("[etlsql]", quote(schema)) for file in files)
+    return [f"CREATE SCHEMA {quote(schema)};", *steps]
 
 
 def grant_batches(schema: str, user: str) -> list[str]:
@@ -43,31 +45,42 @@ def grant_batches(schema: str, user: str) -> list[str]:
 
 
 def exists(backend: Backend) -> bool:
+    return _format(backend) > 0
+
+
+def ensure(backend: Backend) -> None:
+    if _format(backend) == FORMAT:
+        return
+    backend.lock("setup")
+    version = _format(backend)
+    create_schema, *steps = setup_batches(backend.work_schema)
+    try:
+        with backend.transaction():
+            if not backend.schema_exists(backend.work_schema):
+                backend.execute(create_schema)
+            for step in steps[version:]:
+                backend.execute(step)
+    except DatabaseError as error:
+        if version:
+            raise EtlSqlError(
+                f"Cannot upgrade the work schema {backend.work_schema} from format {version}: {error} "
+                f"Have a DBA run:\n{''.join(steps[version:])}"
+            ) from None
+        raise EtlSqlError(
+            f"Cannot create the work schema {backend.work_schema}: {error} "
+            "Have a DBA run the script that `etlsql setup-sql` prints, with this login as its --grant-to."
+        ) from None
+    backend.unlock("setup")
+
+
+def _format(backend: Backend) -> int:
+    """0 while there is no work schema."""
     if "format" not in backend.table_names(backend.work_schema):
-        return False
-    version = backend.value(f"SELECT version FROM {own(backend, 'format')}")
+        return 0
+    version: int = backend.value(f"SELECT version FROM {own(backend, 'format')}")
     if version > FORMAT:
         raise EtlSqlError(
             f"The schema {backend.work_schema} has format {version}; this release reads up to {FORMAT}. "
             "Upgrade the package."
         )
-    return True
-
-
-def ensure(backend: Backend) -> None:
-    if exists(backend):
-        return
-    backend.lock("setup")
-    if not exists(backend):
-        create_schema, create_tables = setup_batches(backend.work_schema)
-        try:
-            with backend.transaction():
-                if not backend.schema_exists(backend.work_schema):
-                    backend.execute(create_schema)
-                backend.execute(create_tables)
-        except DatabaseError as error:
-            raise EtlSqlError(
-                f"Cannot create the work schema {backend.work_schema}: {error} "
-                "Have a DBA run the script that `etlsql setup-sql` prints, with this login as its --grant-to."
-            ) from None
-    backend.unlock("setup")
+    return version

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.tsql.tokens import Reader, SqlSyntaxError
@@ -17,6 +20,12 @@ def quote(identifier: str) -> str:
 
 def quote_all(identifiers: Iterable[str]) -> str:
     return ", ".join(map(quote, identifiers))
+
+
+@lru_cache(maxsize=8192)  # Each batch, and each row that might be the header, asks again.
+def loosely(name: str) -> str:
+    """A column's name without what people vary: letter case, spaces and underscores."""
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def literal(text: str) -> str:

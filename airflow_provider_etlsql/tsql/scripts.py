@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, suggest
 from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError, tokenize
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
@@ -40,6 +40,17 @@ def is_one_query(sql: str) -> bool:
     """Whether the batch is a single SELECT, and so changes nothing."""
     keys = [token.key for token in tokenize(sql.strip().strip(";"))]
     return keys[:1] in (["SELECT"], ["WITH"]) and _NOT_IN_A_QUERY.isdisjoint(keys)
+
+
+def with_named_parameters(sql: str, count: int) -> tuple[str, list[str]]:
+    """Turn each `?` into a variable, and return their names without the @."""
+    marks = [token for token in tokenize(sql) if token.key == "?"]
+    if len(marks) != count:
+        raise DatabaseError(f"The SQL has {len(marks)} parameter marks, but {count} values were given.")
+    names = [f"etlsql{n}" for n in range(count)]
+    for mark, name in reversed(list(zip(marks, names, strict=True))):
+        sql = f"{sql[: mark.start]}@{name}{sql[mark.end :]}"
+    return sql, names
 
 
 def bind(sql: str, parameters: Parameters) -> tuple[str, list[Any]]:

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple, TypeVar, cast
 
 from airflow_provider_etlsql.errors import EtlSqlError
 
+MOST_NESTING = 1000  # SQL Server gives up at about this depth too.
+
 T = TypeVar("T")
 Kind = Literal["word", "name", "string", "number", "variable", "symbol", "end"]
 
@@ -25,6 +27,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_CLOSERS = {"(": ")", "CASE": "END"}
+_NESTS = {"(": 1, ")": -1}
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 
 
@@ -61,9 +65,12 @@ class Token(NamedTuple):
 
 def tokenize(sql: str) -> Iterator[Token]:
     """Yield every token but white space and comments."""
-    position = 0
+    position = depth = 0
     while match := _TOKEN.match(sql, position):
         position = match.end()
+        depth += _NESTS.get(match.group(), 0)
+        if depth > MOST_NESTING:
+            raise SqlSyntaxError(f"Brackets are nested more than {MOST_NESTING} deep.", sql, match.start())
         if match.lastgroup == "comment":
             position = _end_of_comment(sql, match.start())
         elif match.lastgroup == "unclosed":
@@ -148,9 +155,13 @@ class Reader:
 
     def skip(self) -> None:
         """Move past one token, or one whole bracket or CASE expression."""
-        closer = {"(": ")", "CASE": "END"}.get(self.take().key)
-        while closer and not self.accept(closer):
-            self.skip()
+        closers = [_CLOSERS.get(self.take().key)]
+        while closers and closers[-1]:
+            key = self.take().key
+            if key == closers[-1]:
+                closers.pop()
+            elif key in _CLOSERS:
+                closers.append(_CLOSERS[key])
 
     def until(self, *stops: str) -> str:
         """Return the text up to the next of these keywords that is outside brackets, or to the end."""

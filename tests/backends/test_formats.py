@@ -39,3 +39,8 @@ def test_format_1_of_the_work_schema_is_frozen():
     """A change needs a new format, and a migration from this one."""
     words = " ".join(setup_batches("etlsql")[1].split())
     assert hashlib.sha256(words.encode()).hexdigest()[:16] == "c1c10c47889e97e8"
+
+
+def test_format_2_of_the_work_schema_is_frozen():
+    words = " ".join(setup_batches("etlsql")[2].split())
+    assert hashlib.sha256(words.encode()).hexdigest()[:16] == "a68305071f1419b6"

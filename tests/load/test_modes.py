@@ -1,9 +1,13 @@
 import json
+from functools import partial
 
 import pytest
 
-from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
+from airflow_provider_etlsql.errors import EtlSqlError, TransientError
+from airflow_provider_etlsql.load import history
 from airflow_provider_etlsql.run import Run
+from airflow_provider_etlsql.sources.files import File, FileSource
 from tests.database import counts
 
 SALES = "CREATE TABLE t (id int PRIMARY KEY, year int); INSERT INTO t VALUES (1, 2023), (2, 2024), (3, 2024)"
@@ -134,3 +138,70 @@ def test_a_newer_format_is_refused(db):
     db.run("UPDATE etlsql.format SET version = 99")
     with pytest.raises(EtlSqlError, match="has format 99"):
         db.load("id,year\n")
+
+
+def test_a_cleared_append_fails_if_its_source_has_changed(db):
+    db.run("CREATE TABLE t (a int, b nvarchar(5), run nvarchar(5))")
+    append = partial(db.load, mode="append", run=Run("one"))
+    append("a,b\n1,x\n2,y\n", audit_columns={"run": "first"})
+    assert append("B;A\ny;2\nx;1\n", audit_columns={"run": "again"}).already_applied
+    for changed in ("a,b\n1,y\n2,x\n", "a,b\n1,x\n2,y\n3,z\n", "a,b\n1,x\n2,\n", "a,b\n1,x\nz,y\n"):
+        with pytest.raises(EtlSqlError, match="has appended 2 rows to dbo.t, and the source has changed since"):
+            append(changed)
+    assert db.all() == [(1, "x", "first"), (2, "y", "first")]
+
+
+def test_an_append_that_format_1_recorded_is_compared_by_its_count(db):
+    db.run("CREATE TABLE t (n int)")
+    db.load("n\n1\n", mode="append", run=Run("one"))
+    db.run("""UPDATE etlsql.loads SET result = '{"rows_read": 1, "inserted": 1}'""")
+    assert db.load("n\n1\n", mode="append", run=Run("one")).already_applied
+    with pytest.raises(EtlSqlError, match="the source has changed since"):
+        db.load("n\n1\n2\n", mode="append", run=Run("one"))
+
+
+@pytest.mark.embedded
+def test_a_source_stays_consumed_when_the_commit_is_not_answered(db, new_db, monkeypatch):
+    db.run("CREATE TABLE t (n int)")
+    (queue := new_db()).run("CREATE TABLE s (n int); INSERT s VALUES (1)")
+    record, execute = history.record, EmbeddedBackend.execute
+
+    def unanswered(backend, sql, *parameters):
+        execute(backend, sql, *parameters)
+        if sql == "COMMIT":
+            monkeypatch.undo()
+            raise TransientError("The connection is lost.")
+
+    monkeypatch.setattr(
+        history, "record", lambda *a: record(*a) or monkeypatch.setattr(EmbeddedBackend, "execute", unanswered)
+    )
+    assert db.load(queue.source(sql="SELECT n FROM s; DELETE s"), mode="append").already_applied
+    assert (db.all(), queue.all("s"), db.work_tables()) == ([(1,)], [], [])
+
+
+def test_one_bad_row_makes_all_rows_of_its_key_bad(db):
+    db.run(SALES)
+    with pytest.raises(EtlSqlError, match="(?s)max_rejects=1.*line 2 .*'1' is also the key of line 3, which is bad"):
+        db.load("id,year\n1,5\n1,x\n", max_rejects=1)
+    assert counts(db.load("id,year\n1,5\n1,x\n", max_rejects=2)) == {"rejected": 2}
+    assert db.all() == BEFORE
+
+
+def test_one_error_lists_faults_of_every_kind(db):
+    db.run(
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n > 0), p int "
+        "REFERENCES p (id))"
+    )
+    with pytest.raises(
+        EtlSqlError, match="(?s)line 2 .*not a number.*line 3 .*CHECK.*line 4 .*foreign key.*line 6 .*differ"
+    ):
+        db.load("id,n,p\n1,x,\n2,0,\n3,1,9\n4,1,\n4,2,\n")
+
+
+@pytest.mark.embedded
+def test_a_file_that_two_paths_match_is_loaded_once(db):
+    db.run("CREATE TABLE t (n int)")
+    path = db.file("n\n1\n")
+    (link := db.folder / "link.csv").symlink_to(path)
+    db.load(FileSource([File.at(path), File.at(link), File.at(path)]), mode="append")
+    assert db.all() == [(1,)]

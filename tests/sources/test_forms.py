@@ -15,38 +15,11 @@ from hypothesis import strategies as st
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load.checking import CheckedRows
-from airflow_provider_etlsql.load.columns import Matcher
-from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.load.rejects import Rejects
-from airflow_provider_etlsql.sources import delimited
-from airflow_provider_etlsql.sources.files import File, FileSource
-from airflow_provider_etlsql.sources.options import FileOptions
-from airflow_provider_etlsql.tsql.definitions import read_definition
-from airflow_provider_etlsql.tsql.tokens import Reader
+from airflow_provider_etlsql.sources import pieces
 from tests.database import counts
 
-COLUMNS = "id int, full_name nvarchar(30), amount decimal(12,3), day date"
 CLEAN = "id,full_name,amount,day\n1,Zoë,1234.5,2024-03-25\n2,007,-0.25,2024-04-03\n"
 ROWS = [(1, "Zoë", Decimal("1234.5"), dt.date(2024, 3, 25)), (2, "007", Decimal("-0.25"), dt.date(2024, 4, 3))]
-
-
-@pytest.fixture
-def read(tmp_path):
-    """Read a file as far as the staging table."""
-
-    def rows(content, columns=COLUMNS, **options):
-        (path := tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
-        [table] = read_definition(Reader(f"CREATE TABLE t ({columns})"))
-        matcher = Matcher(table, LoadOptions(table="t", mode="append"))
-        source = FileSource([File.at(path, "f")], FileOptions(**options))
-        with (
-            source.open(matcher) as batches,
-            CheckedRows(batches, matcher, Rejects("Cannot load", 0)).read() as checked,
-        ):
-            return [tuple(row.values())[1:] for batch in checked for row in batch.to_pylist()]
-
-    return rows
 
 
 def zipped(**members):
@@ -140,11 +113,11 @@ def test_an_open_question_names_the_option_that_settles_it(read, content, column
 
 @pytest.mark.parametrize("piece", [1, 40, 1 << 20])
 def test_a_column_is_decided_by_the_whole_file_at_any_batch_size(read, monkeypatch, piece):
-    monkeypatch.setattr(delimited, "PIECE", piece)
-    text = "n,day\n" + "1.234,03/04/2024\n" * 20
-    assert read(text + '"0,5",04/13/2024\n', "n float, day date")[0] == (1234, dt.date(2024, 3, 4))
-    assert read(text + "1.000,13/04/2024\n", "n float, day date")[0] == (1.234, dt.date(2024, 4, 3))
-    for last, column in (('0.5,13/04/2024\n"0,5",13/04/2024\n', "n"), ("1,13/04/2024\n1,04/13/2024\n", "day")):
+    monkeypatch.setattr(pieces, "PIECE", piece)
+    text = "n;day\n" + "1.234;03/04/2024\n" * 20
+    assert read(text + "0,5;04/13/2024\n", "n float, day date")[0] == (1234, dt.date(2024, 3, 4))
+    assert read(text + "1.5;13/04/2024\n", "n float, day date")[0] == (1.234, dt.date(2024, 4, 3))
+    for last, column in (("0.5;13/04/2024\n0,5;13/04/2024\n", "n"), ("0,5;13/04/2024\n1;04/13/2024\n", "day")):
         with pytest.raises(EtlSqlError, match=f"'{column}' of f mixes two spellings: .* line 22 and .* line 23"):
             read(text + last, "n float, day date")
 
@@ -230,7 +203,7 @@ def test_a_note_beside_a_workbooks_table_can_be_ignored(db, above):
         ('a,b\n1,x\n2,"open\n3,"y"\n', {}, "line 3 of f has text after a closing quote"),
         ("a,b\n1,x,\n2,y\n", {}, "line 2 of f: has 3 cells"),
         ("a,b,\n1,x,stray\n", {}, "column 3, which has no name"),
-        ("a,b\n1,x\na,b\n", {}, "line 3 of f: .*repeats the header"),
+        ("a,b\n1,x\nb,a\n", {}, "line 3 of f repeats the header in another order"),
         ("1,x\na,b\n2,y\n", {}, "line 1 above it could be data"),
         ("1,x\n2,y\n", {}, "set header_row=0"),
         ("a,b\n1.234,x\n", {}, "more decimal places than int"),
@@ -258,7 +231,7 @@ def test_a_bad_file_says_why(read, content, options, message):
 TABLES = st.lists(
     st.tuples(
         st.integers(-(10**9), 10**9),
-        st.none() | st.text('ab ,;|\t"\r\néü€\\', min_size=1, max_size=8),
+        st.none() | st.text('ab ,;|\t"\r\né\\', min_size=1, max_size=8),
         st.none() | st.decimals(-(10**6), 10**6, places=2),
         st.none() | st.dates(dt.date(1900, 1, 1)),
         st.none() | st.booleans(),
@@ -276,23 +249,24 @@ TABLES = st.lists(
     marks=st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), (" ", ",")]),
     date_form=st.sampled_from(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%d %b %Y"]),
     title=st.booleans(),
+    quoting=st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
     piece=st.sampled_from([7, 1 << 20]),
 )
 def test_random_tables_in_random_forms(
-    read, monkeypatch, rows, delimiter, ending, encoding, marks, date_form, title, piece
+    read, monkeypatch, rows, delimiter, ending, encoding, marks, date_form, title, quoting, piece
 ):
-    monkeypatch.setattr(delimited, "PIECE", piece)
+    monkeypatch.setattr(pieces, "PIECE", piece)
     rows = [*rows, (0, "last", Decimal("0.50"), dt.date(2024, 12, 31), True)]  # It settles every column.
+    if any(set(row[1] or "") & set("\r\n") for row in rows):  # The writer quotes only its own line end.
+        quoting = csv.QUOTE_ALL
     spell = str.maketrans({",": marks[0], ".": marks[1]})
     lines = [["Title"], []] * title + [["N", "Some Text", "amount", "day", "flag"]]
     for n, text, amount, day, flag in rows:
         number = None if amount is None else f"{amount:,}".translate(spell)
         lines.append([f"{n:,}".translate(spell), text, number, day and day.strftime(date_form), flag])
-    csv.writer(
-        file := io.StringIO(), delimiter=delimiter, lineterminator=ending, quoting=csv.QUOTE_NONNUMERIC
-    ).writerows(lines)
+    csv.writer(file := io.StringIO(), delimiter=delimiter, lineterminator=ending, quoting=quoting).writerows(lines)
     columns = "n int, some_text nvarchar(8), amount decimal(9,2), day date, flag bit"
-    assert read(file.getvalue().encode(encoding), columns) == rows
+    assert read(file.getvalue().encode(encoding), columns, escape=None, quote='"') == rows
 
 
 def test_csv_spectrum(read, public_data):

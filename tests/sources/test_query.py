@@ -1,19 +1,14 @@
-import datetime as dt
 import sqlite3
 from decimal import Decimal
 
 import pandas as pd
 import pytest
 
-from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
 from airflow_provider_etlsql.backends.sqlserver.reading import _start_of_result
-from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
-from airflow_provider_etlsql.load import marks
-from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.load.watermark import Incremental, Watermark
+from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.dbapi import DbApiReadable
 from airflow_provider_etlsql.sources.frames import Transform
-from airflow_provider_etlsql.sources.query import QuerySource, Selection, TsqlReadable
+from airflow_provider_etlsql.sources.query import QuerySource, Selection
 from tests.database import counts
 from tests.load.test_upsert import load_every_type
 
@@ -82,57 +77,13 @@ def test_the_statement_that_returns_a_scripts_rows_is_found(before):
 
 
 @pytest.mark.server
-def test_a_script_with_an_offset_takes_effect_once(db):
-    db.run("CREATE TABLE s (id int, at datetimeoffset); INSERT s VALUES (1, '2024-01-01 12:00 +05:30')")
-    script = "DECLARE @n int; UPDATE s SET id = id + 1; SELECT TOP 1 @n = id FROM s; SELECT @n AS id, at FROM s"
-    [row] = db.source(sql=script).records()
-    assert (row["id"], row["at"].isoformat(), db.value("SELECT id FROM s")) == (2, "2024-01-01T12:00:00+05:30", 2)
-
-
-@pytest.mark.server
 def test_a_second_result_set_is_never_mixed_into_the_first(db):
     db.run(
         "CREATE TABLE s (id int, at datetimeoffset); INSERT s VALUES (1, '2024-01-01')",
         "CREATE PROCEDURE p AS SELECT id, at FROM s; SELECT -id, at FROM s",
     )
-    with pytest.raises(EtlSqlError, match="There is more than one result set"):
+    with pytest.raises(EtlSqlError, match="(?i)more than one result set|WITH RESULT SETS"):
         list(db.source(procedure="p").records())
-
-
-@pytest.mark.embedded
-@pytest.mark.parametrize(
-    ("may_block", "refusals", "levels"),
-    [
-        (False, [3952], ["READ COMMITTED"]),
-        (True, [3952], ["SERIALIZABLE"]),
-        (True, [41332, 41333], ["SERIALIZABLE", "READ COMMITTED"]),
-    ],
-)
-def test_an_isolation_level_that_the_server_refuses_gives_way_to_the_next(db, monkeypatch, may_block, refusals, levels):
-    db.run(PAIR)
-    refusals, sent, batches, execute = list(refusals), [], EmbeddedBackend._batches, EmbeddedBackend.execute
-
-    def refusing(backend, results):
-        if refusals:
-            raise DatabaseError("Not at this level.", refusals.pop(0))
-        yield from batches(backend, results)
-
-    def noting(backend, sql):
-        level = sql.removeprefix("SET TRANSACTION ISOLATION LEVEL ")
-        return execute(backend, sql) if level == sql else sent.append(level)
-
-    monkeypatch.setattr(EmbeddedBackend, "_batches", refusing)
-    monkeypatch.setattr(EmbeddedBackend, "execute", noting)
-    rows = list(QuerySource(TsqlReadable(db.database, may_block=may_block), Selection(table="s")).records())
-    assert (len(rows), sent) == (2, levels)
-
-
-@pytest.mark.server
-@pytest.mark.sql_server("READPAST")
-def test_a_lookup_may_read_past_locked_rows(db):
-    db.run(PAIR)
-    selection = Selection(sql="SELECT id FROM s WITH (READPAST) WHERE id = 1")
-    assert list(QuerySource(TsqlReadable(db.database, may_block=True), selection).records()) == [{"id": 1}]
 
 
 def test_a_query_and_a_procedure_take_parameters(db):
@@ -156,18 +107,67 @@ def test_one_table_can_be_read_and_written(db):
     assert (counts(result), db.value("SELECT MIN(n) FROM t")) == ({"updated": 60_000}, 1)
 
 
-def test_a_transform_sees_batches_unless_it_asks_for_the_whole(db):
+def test_a_transform_sees_all_rows_unless_it_asks_to_stream(db):
     db.run(PAIR)
     db.load("id,n\n" + "".join(f"{n},1\n" for n in range(60_000)), "s")
     sizes = []
-    db.load(db.source(Transform(lambda frame: sizes.append(len(frame)) or frame.head(0)), table="s"))
+    db.load(db.source(Transform(lambda frame: sizes.append(len(frame)) or frame.head(0), whole=False), table="s"))
     assert (sum(sizes), len(sizes) > 1) == (60_000, True)
-    db.load(
-        db.source(
-            Transform(lambda frame: frame.assign(id=frame.id // 30_000).groupby("id").sum(), whole=True), table="s"
-        )
-    )
+    db.load(db.source(Transform(lambda frame: frame.assign(id=frame.id // 30_000).groupby("id").sum()), table="s"))
     assert db.all() == [(0, 30_000), (1, 30_000)]
+    with pytest.raises(EtlSqlError, match="larger than max_transform_bytes.* set transform_whole=False"):
+        db.load(db.source(Transform(lambda frame: frame, max_bytes=100_000), table="s"))
+
+
+@pytest.mark.embedded
+def test_a_whole_transform_rounds_nothing_when_batches_differ_in_type(db):
+    with sqlite3.connect(path := db.folder / "other.db") as other:
+        other.execute("CREATE TABLE s (id, n)")
+        other.executemany("INSERT INTO s VALUES (?, ?)", [*((n, 2**53 + 1) for n in range(1000)), (1000, 0.5)])
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n decimal(20,1))")
+    readable = DbApiReadable("sqlite://", lambda: sqlite3.connect(path), "?", {})
+    db.load(QuerySource(readable, Selection(table="s"), Transform(lambda frame: frame)))
+    assert db.all()[-2:] == [(999, 2**53 + 1), (1000, Decimal("0.5"))]
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize(
+    ("values", "kind", "expected"),
+    [
+        (pd.Series(pd.period_range("2024-03", periods=1, freq="M")), "nvarchar(20)", "2024-03"),
+        (pd.Series(pd.period_range("2024-03", periods=1, freq="M")).astype("category"), "nvarchar(20)", "2024-03"),
+        (pd.Series(pd.interval_range(0, 1)), "nvarchar(20)", "(0, 1]"),
+        (pd.Series(pd.cut([3], [0, 5])), "nvarchar(20)", "(0, 5]"),
+        (pd.Series([7], dtype="category"), "int", 7),
+        (pd.Series([None], dtype="category"), "int", None),
+        (pd.Series([14155550123.0]), "nvarchar(20)", "14155550123"),
+        (pd.Series([14155550123.5]), "nvarchar(20)", "14155550123.5"),
+        (pd.Series([134217728], dtype="float32"), "bigint", 134217728),
+        (pd.Series([0.1], dtype="float32"), "decimal(9,2)", Decimal("0.10")),
+        (pd.Series([0.1 + 0.2]), "decimal(9,2)", Decimal("0.30")),
+    ],
+)
+def test_a_frames_value_is_what_pandas_shows(db, values, kind, expected):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, v {kind})")
+    db.load(db.source(Transform(lambda frame: frame.assign(v=values)), sql="SELECT 1 AS id"))
+    assert db.all() == [(1, expected)]
+
+
+@pytest.mark.embedded
+def test_a_period_is_never_its_ordinal(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    months = Transform(lambda frame: frame.assign(v=pd.period_range("2024-03", periods=1, freq="M")))
+    with pytest.raises(EtlSqlError, match="column 'v': '2024-03' is not a number"):
+        db.load(db.source(months, sql="SELECT 1 AS id"))
+
+
+@pytest.mark.embedded
+def test_a_long_decimal_parameter_is_exact_or_refused(db):
+    for value in (Decimal("0." + "123456789" * 3 + "123456"), Decimal("-" + "9" * 33), Decimal("1E+5"), 10**37):
+        assert db.value("SELECT ?", value) == value
+    for value in (Decimal("0." + "1" * 39), Decimal("NaN"), 10**38):
+        with pytest.raises(EtlSqlError, match="at most 38 digits"):
+            db.value("SELECT ?", value)
 
 
 @pytest.mark.parametrize(
@@ -184,139 +184,6 @@ def test_a_bad_transform_leaves_the_target_untouched(db, function, error, messag
     with pytest.raises(error, match=message):
         db.load(db.source(Transform(function), table="s"))
     assert (db.all(), db.work_tables()) == ([], [])
-
-
-def incremental(db, column="at", source=None, **watermark):
-    return counts(
-        db.load(Incremental(source or db.source(table="s"), Watermark(column, **watermark), LoadOptions(table="t")))
-    )
-
-
-def saved(db):
-    with db.database.open() as backend:
-        return [mark["value"] for mark in marks.listed(backend)]
-
-
-STAMPED = "CREATE TABLE s (id int PRIMARY KEY, at datetime2(6)); CREATE TABLE t (id int PRIMARY KEY, at datetime2(6))"
-
-
-def test_a_watermark_loses_no_row_at_the_boundary_or_to_a_late_commit(db):
-    db.run(STAMPED, "INSERT s VALUES (1, '2024-01-01'), (2, '2024-01-02 12:00:00.123456'), (9, '2999-01-01')")
-    assert incremental(db) == {"inserted": 3}
-    assert saved(db) == ["2024-01-02 12:00:00.123456"]
-    db.run("INSERT s VALUES (3, '2024-01-02 12:00:00.123456'), (4, '2024-01-02 11:30'), (5, NULL)")
-    assert incremental(db) == {"inserted": 3, "unchanged": 2}
-    assert db.all("t") == db.all("s")
-
-
-def test_a_watermark_can_be_seeded_set_and_reset_and_moves_only_with_its_load(db):
-    db.run(STAMPED, "INSERT s VALUES (1, '2024-01-01'), (2, '2024-01-02'), (3, '2024-01-03')")
-    assert incremental(db, start="2024-01-03") == {"inserted": 1}
-    db.run("INSERT s VALUES (4, '2024-01-04')")
-    with pytest.raises(EtlSqlError, match="no"):
-        db.load(
-            Incremental(db.source(table="s"), Watermark("at"), LoadOptions(table="t")), post_sql="THROW 50000, 'no', 1"
-        )
-    assert saved(db) == ["2024-01-03 00:00:00"]
-    for value, expected in (("2024-01-02", {"inserted": 2, "unchanged": 1}), (None, {"inserted": 1, "unchanged": 3})):
-        with db.database.open() as backend:
-            assert marks.move(backend, "dbo.T", value) == 1
-        assert incremental(db) == expected
-
-
-def test_each_source_has_its_own_mark_and_needs_upsert(db):
-    db.run(PAIR)
-    incremental(db, "id", look_back=0)
-    assert incremental(db, "id", look_back=0) == {"unchanged": 1}
-    assert incremental(db, "id", db.source(sql="SELECT id, n FROM s WHERE n > ?", parameters=[0]), look_back=0) == {
-        "unchanged": 2
-    }
-    with pytest.raises(EtlSqlError, match="needs the mode upsert"):
-        Incremental(db.source(table="s"), Watermark("id"), LoadOptions(table="t", mode="sync"))
-
-
-def test_a_watermark_can_start_at_the_first_day_and_cannot_look_ahead(db):
-    db.run(STAMPED, "INSERT s VALUES (1, '2024-01-01')")
-    assert incremental(db, start="0001-01-01") == {"inserted": 1}
-    with pytest.raises(EtlSqlError, match="must not be negative"):
-        incremental(db, look_back=dt.timedelta(hours=-1))
-
-
-def test_rows_before_the_start_leave_no_mark(db):
-    db.run(STAMPED, "INSERT s VALUES (1, '2024-01-01'), (2, '2999-01-01')")
-    assert (incremental(db, start="2025-01-01"), saved(db)) == ({"inserted": 1}, [])
-
-
-@pytest.mark.embedded
-def test_an_incremental_load_asks_its_source_little(db, monkeypatch):
-    db.run(STAMPED, "INSERT s VALUES (1, '2024-01-01')")
-    asked, read = [], EmbeddedBackend.read
-    monkeypatch.setattr(EmbeddedBackend, "steady_reads", lambda *_: asked.append("isolation"))
-    monkeypatch.setattr(EmbeddedBackend, "read", lambda self, sql, *rest: asked.append(sql) or read(self, sql, *rest))
-    incremental(db)
-    assert [each.partition(" FROM")[0] for each in asked] == ["isolation", "SELECT MAX([at])", "SELECT *"]
-
-
-VERSIONED = (
-    "CREATE TABLE s (id int PRIMARY KEY, n int, at rowversion); "
-    "CREATE TABLE t (id int PRIMARY KEY, n int, at binary(8))"
-)
-
-
-@pytest.mark.sql_server("MIN_ACTIVE_ROWVERSION")
-def test_a_rowversion_reads_only_what_changed(db):
-    db.run(VERSIONED, "INSERT s (id, n) VALUES (1, 1), (2, 2)")
-    assert incremental(db) == {"inserted": 2}
-    db.run("UPDATE s SET n = 3 WHERE id = 1")
-    assert (incremental(db), incremental(db)) == ({"updated": 1}, {})
-
-
-@pytest.mark.sql_server("MIN_ACTIVE_ROWVERSION")
-def test_a_mark_from_before_the_sources_restore_is_refused(db):
-    db.run(VERSIONED, "INSERT s (id, n) VALUES (1, 1)")
-    incremental(db)
-    with db.database.open() as backend:
-        marks.move(backend, "t", "0x00000000FFFFFFFF")
-    with pytest.raises(EtlSqlError, match="is ahead of the source database"):
-        incremental(db)
-    assert saved(db) == ["0x00000000FFFFFFFF"]
-
-
-@pytest.mark.server
-@pytest.mark.sql_server("MIN_ACTIVE_ROWVERSION")
-def test_a_rowversion_stops_below_an_open_transaction(db):
-    db.run(
-        f"ALTER DATABASE {db.database.database} SET READ_COMMITTED_SNAPSHOT ON", VERSIONED, "INSERT s (id) VALUES (1)"
-    )
-    with db.database.open() as other, other.transaction():
-        other.execute("INSERT s (id) VALUES (2)")
-        db.run("INSERT s (id) VALUES (3)")
-        assert incremental(db) == {"inserted": 1}
-    assert incremental(db) == {"inserted": 2}
-
-
-def test_another_kind_of_database_is_a_source(db):
-    with sqlite3.connect(path := db.folder / "other.db") as other:
-        other.executescript(
-            "CREATE TABLE s (id, amount, day); INSERT INTO s VALUES (1, 9007199254740993, '2024-01-02'), (2, 0.5, NULL)"
-        )
-    db.run("CREATE TABLE t (id int PRIMARY KEY, amount decimal(20,1), day date)")
-    source = QuerySource(DbApiReadable("sqlite://", lambda: sqlite3.connect(path), "?", {}), Selection(table="s"))
-    assert incremental(db, "id", source, look_back=0) == {"inserted": 2}
-    assert incremental(db, "id", source, look_back=0) == {"unchanged": 1}
-    assert db.all() == [(1, Decimal(9007199254740993), dt.date(2024, 1, 2)), (2, Decimal("0.5"), None)]
-
-
-@pytest.mark.embedded
-def test_a_mark_keeps_its_id_and_no_password(db):
-    with sqlite3.connect(path := db.folder / "other.db") as other:
-        other.executescript("CREATE TABLE s (id); INSERT INTO s VALUES (1)")
-    db.run("CREATE TABLE t (id int PRIMARY KEY)")
-    readable = DbApiReadable("jdbc://jdbc:sqlserver://h;password=hunter2:/", lambda: sqlite3.connect(path), "?", {})
-    incremental(db, "id", QuerySource(readable, Selection(table="s")))
-    assert db.rows("SELECT mark_id, source FROM etlsql.watermarks") == [
-        ("89bd41d0ed65f08eec5690ed3b6e966b", "jdbc:// s")
-    ]
 
 
 @pytest.mark.parametrize(

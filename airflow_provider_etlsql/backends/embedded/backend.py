@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,14 @@ import filelock
 import pyarrow as pa
 
 from airflow_provider_etlsql.backends.arrow import labelled
-from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Row, RowCalls
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, Row, RowCalls, RowVersions
 from airflow_provider_etlsql.backends.embedded import calling
+from airflow_provider_etlsql.backends.embedded.constraints import references
 from airflow_provider_etlsql.backends.embedded.interpreter import Interpreter, Results
 from airflow_provider_etlsql.backends.embedded.storage import Storage, translated_errors
 from airflow_provider_etlsql.backends.embedded.values import INT, NULL
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
-from airflow_provider_etlsql.tsql.model import Definition, Owned, Parameter, Table
+from airflow_provider_etlsql.tsql.model import Definition, Module, Owned, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 
@@ -64,7 +65,7 @@ class EmbeddedBackend(Backend):
 
     @contextmanager
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Iterator[pa.RecordBatch]]:
-        with self.transaction():
+        with nullcontext() if self._storage.depth else self.transaction():
             yield self._batches(self._interpreter.batch(sql, parameters))
 
     def _batches(self, results: Results) -> Iterator[pa.RecordBatch]:
@@ -82,8 +83,17 @@ class EmbeddedBackend(Backend):
             break
         self._drain(results, limit=1)
 
-    def steady_reads(self, may_block: bool) -> None:
-        return  # Nobody else can write meanwhile.
+    def row_versions(self) -> RowVersions:
+        return RowVersions("", by_default=True, snapshots=False)  # Nobody else can write meanwhile.
+
+    def open_writes(self) -> set[str] | None:
+        return set()
+
+    def module_texts(self, names: Sequence[Name]) -> dict[Name, str | None]:
+        return {each.name: each.sql for each in map(self._storage.get, names) if isinstance(each, Module)}
+
+    def masked_columns(self, tables: set[str], database: str | None) -> list[tuple[Name, str]]:
+        return []  # Masks are outside the subset.
 
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
         with self._storage.atomic(), translated_errors():
@@ -108,6 +118,20 @@ class EmbeddedBackend(Backend):
         if not isinstance(table, Table):
             return None
         return replace(table, columns=tuple(replace(column, type=_as_stored(column.type)) for column in table.columns))
+
+    def references(self, parent: Name) -> list[Reference]:
+        table = self._storage.table(parent)
+        return [
+            Reference(child.name, replace(key, parent_columns=key.parent_columns or table.primary_key))
+            for child, key in references(self._storage, table)
+            if key.enabled
+        ]
+
+    def may_hide_references(self, parent: Name) -> bool:
+        return False
+
+    def is_granted(self, permission: str, table: Table) -> bool:
+        return True  # There are no logins.
 
     def parameters(self, procedure: Name) -> list[Parameter] | None:
         found = self._interpreter.procedure(procedure)

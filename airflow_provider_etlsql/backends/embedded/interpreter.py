@@ -30,7 +30,7 @@ from airflow_provider_etlsql.backends.wire import type_of
 from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError
 from airflow_provider_etlsql.tsql.model import Module, Parameter
 from airflow_provider_etlsql.tsql.names import Name
-from airflow_provider_etlsql.tsql.tokens import tokenize
+from airflow_provider_etlsql.tsql.scripts import with_named_parameters
 from airflow_provider_etlsql.tsql.types import SqlType
 
 log = logging.getLogger(__name__)
@@ -78,17 +78,16 @@ class Interpreter:
     def batch(self, sql: str, parameters: Sequence[Any]) -> Results:
         self._translated.clear()
         frame = Frame()
-        marks = [token for token in tokenize(sql) if token.key == "?"]
-        if len(marks) != len(parameters):
-            raise DatabaseError(f"The SQL has {len(marks)} parameter marks, but {len(parameters)} values were given.")
-        for n, (mark, value) in reversed(list(enumerate(zip(marks, parameters, strict=True)))):
-            sql = f"{sql[: mark.start]}@etlsql{n}{sql[mark.end :]}"
+        sql, names = with_named_parameters(sql, len(parameters))
+        for name, value in zip(names, parameters, strict=True):
             sql_type = NULL if value is None else type_of(value)
-            frame.declare(f"etlsql{n}", sql_type, str(value).upper() if sql_type.family == "guid" else value)
+            frame.declare(name, sql_type, str(value).upper() if sql_type.family == "guid" else value)
         try:
             yield from self._run(read_batch(sql), frame)
         except _Return:
             return
+        except RecursionError:
+            raise UnsupportedError("T-SQL that is nested this deeply") from None
 
     def procedure(self, name: Name) -> tuple[list[Parameter], list[Statement]] | None:
         found = self.storage.get(name)

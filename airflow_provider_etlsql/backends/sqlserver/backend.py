@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Row, RowCalls
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, Row, RowCalls, RowVersions
 from airflow_provider_etlsql.backends.connection import Server
-from airflow_provider_etlsql.backends.sqlserver import catalog, driver, procedures, tables
+from airflow_provider_etlsql.backends.sqlserver import catalog, driver, inspection, procedures, tables
 from airflow_provider_etlsql.backends.sqlserver.bulk import BulkCopy
 from airflow_provider_etlsql.errors import TransientError
 from airflow_provider_etlsql.tsql.model import Definition, Parameter, Table
@@ -25,7 +25,6 @@ T = TypeVar("T")
 _LOCK = """DECLARE @result int;
 EXEC @result = sp_getapplock @Resource = ?, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = ?;
 SELECT @result;"""
-_ISOLATION = "SELECT is_read_committed_snapshot_on, snapshot_isolation_state FROM sys.databases WHERE name = DB_NAME()"
 
 
 class SqlServerBackend(Backend):
@@ -87,10 +86,17 @@ class SqlServerBackend(Backend):
 
         return read(self, sql, parameters)
 
-    def steady_reads(self, may_block: bool) -> None:
-        [(versioned, snapshots)] = self.rows(_ISOLATION)
-        if not versioned and (snapshots == 1 or may_block):
-            self.execute(f"SET TRANSACTION ISOLATION LEVEL {'SNAPSHOT' if snapshots == 1 else 'SERIALIZABLE'}")
+    def row_versions(self) -> RowVersions:
+        return inspection.row_versions(self)
+
+    def open_writes(self) -> set[str] | None:
+        return inspection.open_writes(self)
+
+    def module_texts(self, names: Sequence[Name]) -> dict[Name, str | None]:
+        return inspection.module_texts(self, names)
+
+    def masked_columns(self, tables: set[str], database: str | None) -> list[tuple[Name, str]]:
+        return inspection.masked_columns(self, tables, database)
 
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
         copy, cursor = BulkCopy(self._server, table, batches, indexed), self.cursor()
@@ -114,6 +120,15 @@ class SqlServerBackend(Backend):
 
     def table(self, name: Name, constraints: bool = False) -> Table | None:
         return tables.describe(self, name, constraints)
+
+    def references(self, parent: Name) -> list[Reference]:
+        return tables.references(self, parent)
+
+    def may_hide_references(self, parent: Name) -> bool:
+        return tables.may_hide_references(self, parent)
+
+    def is_granted(self, permission: str, table: Table) -> bool:
+        return tables.is_granted(self, permission, table)
 
     def parameters(self, procedure: Name) -> list[Parameter] | None:
         return procedures.parameters(self, procedure)

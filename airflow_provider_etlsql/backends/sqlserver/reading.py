@@ -1,7 +1,8 @@
 """Stream a result set as Arrow, exactly.
 
-The driver's Arrow reader drops datetime2's seventh digit and datetimeoffset's offset. A result with such a column is
-therefore asked for again with that column as text.
+The driver's Arrow reader drops datetime2's seventh digit and datetimeoffset's offset. Such a column is therefore asked
+for as text: from the start if the server can describe the result beforehand, and otherwise by a second run, which only
+SQL that changes nothing gets.
 """
 
 from __future__ import annotations
@@ -17,6 +18,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from airflow_provider_etlsql.backends.arrow import labelled
+from airflow_provider_etlsql.backends.reach import Reach
+from airflow_provider_etlsql.backends.sqlserver import described
+from airflow_provider_etlsql.backends.sqlserver.described import Columns
 from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text
 from airflow_provider_etlsql.errors import DatabaseError
 from airflow_provider_etlsql.tsql.scripts import is_one_query
@@ -25,8 +29,6 @@ from airflow_provider_etlsql.tsql.types import SqlType
 
 if TYPE_CHECKING:
     from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
-
-Columns = list[tuple[str, SqlType]]
 
 _FIRST_ROWS, _MOST_ROWS, _BATCH_BYTES = 1_000, 50_000, 8 << 20
 _NOT_IN_A_SUBQUERY = frozenset({";", "WITH", "ORDER", "OPTION", "FOR"})
@@ -57,19 +59,45 @@ def read(backend: SqlServerBackend, sql: str, parameters: Sequence[Any]) -> Iter
             backend.wait(lambda: backend.start(cursor, sql, parameters), cursor.cancel)
             return cursor
 
+        transaction, changes_data, columns = stack.enter_context(ExitStack()), False, Columns()
         if not one_query:
-            stack.enter_context(backend.transaction())  # so that a first try at the batch leaves no effect
-        cursor = start(sql, parameters)
-        columns = [(each[0], _described_type(*each[1:6])) for each in cursor.description or ()]
-        if any(travels_as_text(sql_type) for _, sql_type in columns):
-            if not one_query:
-                _undo(backend, cursor)
-            backend.release(cursor)
-            if one_query and _NOT_IN_A_SUBQUERY.isdisjoint(token.key for token in tokenize(sql)):
-                cursor = start(_as_subquery(sql, columns), parameters)
-            else:
-                cursor = start(_spool(backend, sql, parameters, columns))
-        yield _batches(backend, cursor, columns)
+            changes_data, columns = Reach.of(backend, sql).changes_data, described.columns_of(backend, sql, parameters)
+            transaction.enter_context(backend.transaction())
+        if _loses_digits(columns):
+            cursor = start(described.with_exact_columns(sql, parameters, columns), parameters)
+        else:
+            cursor = start(sql, parameters)
+            columns = [(each[0], _described_type(*each[1:6])) for each in cursor.description or ()]
+            if _loses_digits(columns):
+                if changes_data:
+                    raise _cannot_run_twice(columns)
+                if not one_query:
+                    _undo(backend, cursor)
+                backend.release(cursor)
+                if one_query and _NOT_IN_A_SUBQUERY.isdisjoint(token.key for token in tokenize(sql)):
+                    cursor = start(_as_subquery(sql, columns), parameters)
+                else:
+                    cursor = start(_spool(backend, sql, parameters, columns))
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            yield from _batches(backend, cursor, columns)
+            if not changes_data:  # There is nothing to undo later, and its locks could block the load.
+                transaction.close()
+
+        yield batches()
+
+
+def _loses_digits(columns: Columns) -> bool:
+    return any(travels_as_text(sql_type) for _, sql_type in columns)
+
+
+def _cannot_run_twice(columns: Columns) -> DatabaseError:
+    names = ", ".join(name for name, sql_type in columns if travels_as_text(sql_type))
+    return DatabaseError(
+        f"The driver would lose digits or offsets of {names}, and the server cannot describe this result beforehand. "
+        "The SQL may change data, so it was rolled back and is not run again. Cast those columns to text or "
+        f"datetime2(6), or call the procedure with: EXEC ... {described.result_sets_clause(columns)}"
+    )
 
 
 def _undo(backend: SqlServerBackend, cursor: Any) -> None:
@@ -77,7 +105,6 @@ def _undo(backend: SqlServerBackend, cursor: Any) -> None:
     backend.wait(lambda: backend.advance(cursor), cursor.cancel)
     if cursor.description:
         raise DatabaseError(f"There is more than one result set. {_SPOOL_LIMITS}")
-    backend.require_transaction()  # What the batch has committed by itself must not be done twice.
     backend.rollback()
     backend.execute("BEGIN TRANSACTION")
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from airflow_provider_etlsql.backends.base import Backend, Row
+from airflow_provider_etlsql.backends.base import Backend, Reference, Row
 from airflow_provider_etlsql.tsql.model import Check, Column, Default, ForeignKey, Index, Part, Table
-from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.names import Name, quote
 from airflow_provider_etlsql.tsql.types import SqlType
 
 _TARGET = "SELECT OBJECT_ID(?), CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))"
@@ -39,10 +39,16 @@ FROM (SELECT object_id, column_id, seed_value, increment_value,
           QUOTENAME(OBJECT_SCHEMA_NAME(object_id)) + '.' + QUOTENAME(OBJECT_NAME(object_id)) AS path
       FROM sys.identity_columns WHERE object_id {which}) AS i"""
 _COMPUTED = "SELECT object_id, column_id, definition, is_persisted FROM sys.computed_columns WHERE object_id {which}"
+_CHILDREN = """SELECT DISTINCT parent_object_id, OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id)
+FROM sys.foreign_keys WHERE referenced_object_id = OBJECT_ID(?) AND is_disabled = 0"""
+# The catalog shows a foreign key only to a login with some permission on the table that has it.
+_MAY_HIDE_CHILDREN = """SELECT CASE WHEN OBJECTPROPERTY(OBJECT_ID(?), 'TableHasForeignRef') = 1 THEN
+    1 - SIGN(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')
+        + HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'SELECT')) END"""
 
 
 def describe(backend: Backend, name: Name, constraints: bool) -> Table | None:
-    """Describe one table for a load, which needs to know of identity and computed columns but not their formulas."""
+    """Describe one table for a load, which seldom needs its constraints or its formulas."""
     [(object_id, collation)] = backend.rows(_TARGET, [name.sql])
     if object_id is None:
         return None
@@ -50,8 +56,39 @@ def describe(backend: Backend, name: Name, constraints: bool) -> Table | None:
     reader.read_indexes()
     if constraints:
         reader.read_constraints()
+        reader.read_formulas()
     diverted = bool(backend.rows(_DIVERSIONS.format(object_id)))
     return replace(reader.table(object_id, name), diverted=diverted) if reader.columns else None
+
+
+def references(backend: Backend, parent: Name) -> list[Reference]:
+    children = backend.rows(_CHILDREN, [parent.sql])
+    if not children:
+        return []
+    reader = TableReader(backend, f"IN ({', '.join(str(child[0]) for child in children)})", "")
+    reader.read_constraints()
+    found = (reader.table(object_id, Name(schema, name)) for object_id, schema, name in children)
+    return [
+        Reference(table.name, key)
+        for table in found
+        for key in table.all(ForeignKey)
+        if key.parent == parent and key.enabled
+    ]
+
+
+def may_hide_references(backend: Backend, parent: Name) -> bool:
+    return bool(backend.value(_MAY_HIDE_CHILDREN, [parent.sql]))
+
+
+def is_granted(backend: Backend, permission: str, table: Table) -> bool:
+    """UPDATE may be granted on single columns."""
+    asked = [table.name.sql, permission]
+    if backend.value("SELECT HAS_PERMS_BY_NAME(?, 'OBJECT', ?)", asked) != 0:
+        return True
+    return permission == "UPDATE" and any(
+        backend.value("SELECT HAS_PERMS_BY_NAME(?, 'OBJECT', ?, ?, 'COLUMN')", [*asked, quote(column.name)])
+        for column in table.columns
+    )
 
 
 class TableReader:

@@ -1,0 +1,47 @@
+"""Learn a batch's columns without running it, and have the server send some of them as text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text, type_of
+from airflow_provider_etlsql.errors import DatabaseError
+from airflow_provider_etlsql.tsql.names import literal, quote
+from airflow_provider_etlsql.tsql.scripts import with_named_parameters
+from airflow_provider_etlsql.tsql.types import SqlType
+
+Columns = list[tuple[str, SqlType]]
+
+_NAME, _TYPE = 2, 5  # among the columns of sp_describe_first_result_set
+_WIDEST = {"text": SqlType("nvarchar"), "binary": SqlType("varbinary"), "rowversion": SqlType("varbinary")}
+
+
+def columns_of(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns:
+    """There are none if the server cannot tell, as when the result comes from a temporary table or dynamic SQL."""
+    try:
+        rows = backend.rows(f"EXEC sp_describe_first_result_set {_as_arguments(sql, parameters)}")
+    except DatabaseError:
+        return []
+    types = (SqlType.parse(row[_TYPE] or "varbinary(max)") for row in rows)
+    return [(row[_NAME] or "", _WIDEST.get(each.family, each)) for row, each in zip(rows, types, strict=True)]
+
+
+def with_exact_columns(sql: str, parameters: Sequence[Any], columns: Columns) -> str:
+    """The server also refuses a second result set, which might otherwise pass for more rows of the first."""
+    numbered = [(f"c{n}", sql_type) for n, (_, sql_type) in enumerate(columns)]
+    return (
+        f"EXEC sp_executesql {_as_arguments(sql, parameters)}{', ?' * len(parameters)} {result_sets_clause(numbered)}"
+    )
+
+
+def result_sets_clause(columns: Columns) -> str:
+    definitions = (f"{quote(name)} {TIMESTAMP_TEXT if travels_as_text(each) else each}" for name, each in columns)
+    return f"WITH RESULT SETS (({', '.join(definitions)}))"
+
+
+def _as_arguments(sql: str, parameters: Sequence[Any]) -> str:
+    sql, names = with_named_parameters(sql, len(parameters))
+    declarations = ", ".join(f"@{name} {type_of(value)}" for name, value in zip(names, parameters, strict=True))
+    return f"{literal(sql)}, {literal(declarations)}" if parameters else literal(sql)

@@ -1,0 +1,129 @@
+"""T-SQL for what a load would make of its target, so that it can be judged before anything is written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.stage import Stage
+from airflow_provider_etlsql.tsql.model import Column, Table
+from airflow_provider_etlsql.tsql.names import quote, quote_all
+from airflow_provider_etlsql.tsql.renaming import names_in
+from airflow_provider_etlsql.tsql.scripts import bind
+
+POSITION = "etlsql_position"
+
+
+class Outcome:
+    """In its conditions, t is the target. Its relations have the target's column names, and each row's `POSITION`."""
+
+    def __init__(
+        self, backend: Backend, table: Table, stage: Stage, options: LoadOptions, count_rejects: Callable[[], int]
+    ) -> None:
+        self.backend, self.table, self.stage, self.options = backend, table, stage, options
+        self._count_rejects = count_rejects
+        condition, self._slice_values = bind(options.where or "1 = 1", options.where_parameters)
+        self.in_slice = f"({condition}\n)"
+        self._fed = {column.name.lower(): column for column in stage.columns}
+
+    @cached_property
+    def detailed(self) -> Table:
+        """The table with its constraints, defaults and formulas, which most loads never need."""
+        return self.backend.table(self.table.name, constraints=True) or self.table
+
+    def values_for(self, sql: str) -> list[Any]:
+        """The parameters of a statement that holds the slice any number of times."""
+        return self._slice_values * sql.count(self.in_slice)
+
+    def count(self, rows: str) -> int:
+        return int(self.backend.value(f"SELECT COUNT_BIG(*) {rows}", self.values_for(rows)))
+
+    def feeds(self, name: str) -> Column | None:
+        return self._fed.get(name.lower())
+
+    def columns_in(self, expression: str | None) -> list[str]:
+        return [column.name for column in self.table.columns if column.name.lower() in names_in(expression)]
+
+    @cached_property
+    def rejects_hide_keys(self) -> bool:
+        """Whether some rejected row cannot be told from the rows that the source no longer has."""
+        if not (self._count_rejects() and self.stage.keys):
+            return bool(self._count_rejects())
+        unreadable = " OR ".join(f"{self.stage.raw(key)} IS NULL" for key in self.stage.keys)
+        return bool(self.count(f"FROM {self.stage.name.sql} AS s WHERE s.position < 0 AND ({unreadable})"))
+
+    @property
+    def is_deleted(self) -> str:
+        """A row whose line was rejected stays."""
+        if not self.options.deletes or self.rejects_hide_keys:
+            return "1 = 0"
+        if self.options.keyed:
+            return f"{self.in_slice} AND NOT {self.is_staged()}"
+        return f"{self.in_slice} AND NOT {self.is_staged('s.position < 0')}" if self._count_rejects() else self.in_slice
+
+    def is_staged(self, *conditions: str) -> str:
+        tests = " AND ".join([self.stage.same_key("s", "t"), *conditions])
+        return f"EXISTS (SELECT 1 FROM {self.stage.name.sql} AS s WHERE {tests})"
+
+    def knows(self, names: Iterable[str]) -> bool:
+        """Whether these columns' new values can be worked out. Those that cannot are NULL in `written`."""
+        return all(self._new_value(column) for column in self._inputs(names) if not column.computed)
+
+    def needs_target(self, names: Iterable[str]) -> bool:
+        return self.options.keyed and not all(self.feeds(column.name) for column in self._inputs(names))
+
+    def written(self, names: Sequence[str], only_new: bool = False) -> str:
+        """The source's good rows, as they would be stored."""
+        stage, inputs = self.stage, self._inputs(names)
+        joined = self.needs_target(names) or (only_new and self.options.keyed)
+        is_new = f"t.{quote(stage.keys[0].name)} IS NULL" if joined else "1 = 1"
+        values = [f"s.position AS {POSITION}"]
+        for column in inputs:
+            value = self._new_value(column) or f"CAST(NULL AS {column.type})"
+            if joined and not self.feeds(column.name):
+                value = f"CASE WHEN {is_new} THEN {value} ELSE t.{quote(column.name)} END"
+            values.append(f"{value} AS {quote(column.name)}")
+        rows = f"SELECT {', '.join(values)} FROM {stage.name.sql} AS s"
+        if joined:
+            rows += f" LEFT JOIN {self.table.name.sql} AS t ON {stage.same_key('s', 't')}"
+        rows += f" WHERE s.position > 0 AND {is_new if only_new else '1 = 1'}"
+        formulas = {column.name.lower(): column.computed for column in self.detailed.columns if column.computed}
+        outputs = (f"{formulas.get(name.lower()) or quote(name)} AS {quote(name)}" for name in names)
+        return f"(SELECT {', '.join([POSITION, *outputs])} FROM ({rows}) AS w)"
+
+    def untouched(self, names: Sequence[str]) -> str:
+        """The target's rows that would be neither deleted nor matched, each at position 0."""
+        condition = f"CASE WHEN {self.is_deleted} THEN 1 ELSE 0 END = 0"
+        if self.options.keyed:
+            condition += f" AND NOT {self.is_staged('s.position > 0')}"
+        columns = f"CAST(0 AS bigint) AS {POSITION}, {quote_all(names)}"
+        return f"(SELECT {columns} FROM {self.table.name.sql} AS t WHERE {condition})"
+
+    def afterwards(self, names: Sequence[str]) -> str:
+        return f"(SELECT * FROM {self.written(names)} AS n UNION ALL SELECT * FROM {self.untouched(names)} AS o)"
+
+    def _inputs(self, names: Iterable[str]) -> list[Column]:
+        """These columns, with each computed one replaced by those that it is computed from."""
+        wanted = {name.lower() for name in names}
+        for column in self.detailed.columns:
+            if column.computed and column.name.lower() in wanted:
+                wanted |= names_in(column.computed)
+        return [column for column in self.detailed.columns if column.name.lower() in wanted and not column.computed]
+
+    def _new_value(self, column: Column) -> str | None:
+        if fed := self.feeds(column.name):
+            return self.stage.value(fed)
+        default = self.detailed.default(column.name)
+        expression = default.expression if default else "NULL"
+        # A default's text needs VIEW DEFINITION, and to ask a sequence would use a number up.
+        if column.identity or not column.writable or not expression or "next" in names_in(expression):
+            return None
+        return f"CAST({expression} AS {column.type})"
+
+
+def same_values(left: str, left_names: Sequence[str], right: str, right_names: Sequence[str]) -> str:
+    pairs = zip(left_names, right_names, strict=True)
+    return " AND ".join(f"{left}.{quote(a)} = {right}.{quote(b)}" for a, b in pairs)

@@ -1,0 +1,28 @@
+import pytest
+
+from airflow_provider_etlsql.load.checking import CheckedRows
+from airflow_provider_etlsql.load.columns import Matcher
+from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.rejects import Rejects
+from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.options import FileOptions
+from airflow_provider_etlsql.tsql.definitions import read_definition
+from airflow_provider_etlsql.tsql.tokens import Reader
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read a file as far as the staging table."""
+
+    def rows(content, columns="id int, full_name nvarchar(30), amount decimal(12,3), day date", **options):
+        (path := tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
+        [table] = read_definition(Reader(f"CREATE TABLE t ({columns})"))
+        for_load = {name: options.pop(name) for name in ("round_columns", "time_zone") if name in options}
+        matcher = Matcher(table, LoadOptions(table="t", mode="append", **for_load))
+        source, rejects = FileSource([File.at(path, "f")], FileOptions(**options)), Rejects("Cannot load", 0)
+        with source.open(matcher) as batches, CheckedRows(batches, matcher, rejects).read() as checked:
+            found = [tuple(row.values())[1:] for batch in checked for row in batch.to_pylist()]
+        rejects.check(len(found))
+        return found
+
+    return rows
