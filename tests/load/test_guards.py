@@ -136,6 +136,7 @@ def test_a_dry_run_fails_where_the_load_would(db, columns, text, mode, message):
     refused(db, text, message, mode=mode)
 
 
+@pytest.mark.sql_server("an index's filter in its catalog")
 def test_a_dry_run_passes_where_the_load_would(db):
     db.run(
         "CREATE TABLE t (id int PRIMARY KEY, a int, n int IDENTITY UNIQUE, b int NOT NULL DEFAULT 3, CHECK (a < b))",

@@ -11,8 +11,8 @@ from airflow_provider_etlsql.tsql.names import Name, literal, quote
 
 _ISOLATION = """SELECT name, is_read_committed_snapshot_on, snapshot_isolation_state FROM sys.databases
 WHERE name = DB_NAME()"""
-_MODULE = """SELECT {n}, OBJECT_ID({name}), OBJECT_ID({name}, 'U'), OBJECT_ID({name}, 'SN'),
-    OBJECT_DEFINITION(OBJECT_ID({name}))"""
+_MODULE = """SELECT {n}, OBJECT_ID({name}), OBJECT_ID({name}, 'U'), OBJECT_DEFINITION(OBJECT_ID({name}))"""
+_SYNONYM = "SELECT base_object_name FROM sys.synonyms WHERE object_id = ?"
 _MASKED = """SELECT OBJECT_SCHEMA_NAME(object_id, DB_ID({database})), OBJECT_NAME(object_id, DB_ID({database})), name
 FROM {prefix}sys.columns WHERE is_masked = 1"""
 # The second is NULL before SQL Server 2022, which can grant UNMASK only on a database.
@@ -32,12 +32,10 @@ def row_versions(backend: Backend) -> RowVersions:
 def module_texts(backend: Backend, names: Sequence[Name]) -> dict[Name, str | None]:
     query = "\nUNION ALL ".join(_MODULE.format(n=n, name=literal(name.sql)) for n, name in enumerate(names))
     texts = {}
-    for n, found, table, synonym, text in backend.rows(query):
-        if synonym:
-            base = backend.value("SELECT base_object_name FROM sys.synonyms WHERE object_id = ?", [synonym])
-            texts[names[n]] = f"SELECT 1 FROM {base}" if base else None
-        elif found and found > 0 and not table:  # The server's own objects have negative ids.
-            texts[names[n]] = text
+    for n, found, table, text in backend.rows(query):
+        if found and found > 0 and not table:  # The server's own objects have negative ids.
+            base = None if text else backend.value(_SYNONYM, [found])
+            texts[names[n]] = f"SELECT 1 FROM {base}" if base else text
     return texts
 
 
