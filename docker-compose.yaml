@@ -47,7 +47,11 @@ services:
       - sqlserver:/var/opt/mssql
     healthcheck:
       <<: *patient
-      test: SQLCMDPASSWORD="$$MSSQL_SA_PASSWORD" /opt/mssql-tools18/bin/sqlcmd -C -b -S localhost -U sa -Q "SELECT 1"
+      # The server takes sign-ins before its databases have recovered. One has no collation until it can be used.
+      test: >-
+        SQLCMDPASSWORD="$$MSSQL_SA_PASSWORD" /opt/mssql-tools18/bin/sqlcmd -C -b -S localhost -U sa -Q
+        "IF EXISTS (SELECT 1 FROM sys.databases WHERE state IN (0, 2) AND DATABASEPROPERTYEX(name, 'Collation') IS NULL)
+        THROW 50000, 'A database is recovering.', 1"
     restart: unless-stopped
 
   postgres:

@@ -13,9 +13,14 @@ class EtlSqlError(Exception):
 class TransientError(EtlSqlError):
     """A failure that may pass, such as a deadlock, a lost connection or a busy web server."""
 
-    def __init__(self, message: str, wait: float = 0) -> None:
+    def __init__(self, message: str, wait: float = 0, is_outage: bool = False) -> None:
         super().__init__(message)
         self.wait = wait  # the least number of seconds before another try
+        self.is_outage = is_outage  # The server has said that it is away for a while, as when it resumes or fails over.
+
+
+class ConnectError(EtlSqlError):
+    """A sign-in that failed. Another try at once would fail too, but a later one may not."""
 
 
 class DatabaseError(EtlSqlError):

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 ATTEMPTS = 5
+OUTAGE_ATTEMPTS = 9  # two minutes of waiting; a serverless database takes about one to resume
 BACK_OFF = tenacity.wait_exponential(multiplier=1, max=30) + tenacity.wait_random(0, 0.5)
 
 
@@ -21,11 +22,15 @@ def with_retries(action: Callable[[], T]) -> T:
     """Run an action that is safe to repeat, backing off between transient failures."""
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(TransientError),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        stop=lambda state: state.attempt_number >= _attempts(_error(state)),
         wait=lambda state: max(BACK_OFF(state), getattr(_error(state), "wait", 0)),
         before_sleep=_announce,
         reraise=True,
     )(action)
+
+
+def _attempts(error: BaseException | None) -> int:
+    return OUTAGE_ATTEMPTS if isinstance(error, TransientError) and error.is_outage else ATTEMPTS
 
 
 def _error(state: tenacity.RetryCallState) -> BaseException | None:

@@ -8,10 +8,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Run:
-    """`key` is the same for every try of one task in one DAG run. `run_id` is what people see in the history."""
+    """`key` is the same for every try of one task in one DAG run. `run_id` is what people see in the history.
+
+    A DAG run that is deleted and created again has the same key, and another `incarnation` where that is known.
+    """
 
     key: str
     run_id: str | None = None
+    incarnation: str | None = None
 
     @classmethod
     def new(cls, run_id: str | None = None) -> Run:

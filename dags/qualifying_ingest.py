@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from airflow.sdk import DAG, Param, task
+from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_etlsql import HttpCsvToMssqlUpsertOperator
 
@@ -31,7 +32,13 @@ with DAG(
 
     @task
     def files(params):
-        tables = {file: PurePosixPath(file).name.partition(".")[0] for file in params["files"]}
+        named = filter(None, (line.strip() for line in params["files"] if line))
+        tables = {file: PurePosixPath(file).name.partition(".")[0] for file in named}
+        for file, table in tables.items() or [("An empty list", "")]:
+            if not table.isidentifier():
+                raise AirflowFailException(
+                    f"{file} names no table. A file is named as its table, as in qualifying.csv."
+                )
         return [{"endpoint": file, "table": table, **OPTIONS.get(table, {})} for file, table in tables.items()]
 
     HttpCsvToMssqlUpsertOperator.partial(

@@ -15,15 +15,18 @@ with DAG(
     description="Promote the database project from test to production",
     doc_md=__doc__,
     tags=["etlsql", "deploy"],
-    params={"allow_data_loss": Param([], type=["array", "null"], title="Allow data loss in", description=LOSS)},
+    params={
+        "allow_data_loss": Param([], type=["array", "null"], title="Allow data loss in", description=LOSS),
+        "promote": Param(True, type="boolean", title="Go on to production"),
+    },
     default_args={"project": "../sql", "allow_data_loss": "{{ params.allow_data_loss }}"},
     render_template_as_native_obj=True,
 ):
 
     @task.short_circuit
-    def has_production():
+    def has_production(params):
         try:
-            return bool(Connection.get("mssql_production"))
+            return params["promote"] and bool(Connection.get("mssql_production"))
         except AirflowNotFoundException:
             return False
 

@@ -31,7 +31,7 @@ with with_retries(server.open) as backend:
 
 # Production stays empty until someone approves the first run of schema_deploy.
 data.write_all(files)
-with test.open() as backend:
+with with_retries(test.open) as backend:
     customers = Name.parse("SalesLT.Customer")
     is_ready = backend.table(customers) and backend.value(f"SELECT COUNT(*) FROM {customers.sql}")
 if not is_ready:

@@ -12,9 +12,11 @@ import tenacity
 
 from airflow_provider_etlsql import retry
 from airflow_provider_etlsql.backends.connection import EmbeddedFile
+from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
 from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
 from tests import babelfish
 from tests.database import Db
+from tests.scripted_server import ScriptedServer
 from tests.support import ROOT, SERVER, scratch_database
 
 # Airflow reads its settings when it is first imported, and must never see the developer's own.
@@ -75,6 +77,13 @@ def no_back_off(monkeypatch):
 
 
 @pytest.fixture
+def scripted():
+    with ScriptedServer() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
 def public_data():
     folder = Path(os.environ.get("ETLSQL_TEST_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
@@ -119,3 +128,12 @@ def new_web():
 @pytest.fixture
 def web(new_web):
     return new_web()
+
+
+@pytest.fixture
+def sent(db, monkeypatch):
+    """The statements that are run on `db`'s kind of backend."""
+    kind = EmbeddedBackend if db.embedded else SqlServerBackend
+    statements, rows = [], kind.rows
+    monkeypatch.setattr(kind, "rows", lambda self, sql, *a, **k: statements.append(sql) or rows(self, sql, *a, **k))
+    return statements

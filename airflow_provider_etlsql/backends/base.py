@@ -31,6 +31,7 @@ class RowCalls:
     parameters: Sequence[Parameter]  # the snapshot's columns c0, c1, ... in order
     snapshot: Name
     done: Name
+    success_codes: Sequence[int] = (0,)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class ChunkFailure:
     message: str
     transient: bool = False
     escaped: bool = False  # The procedure ended the transaction and carried on, so some of its work may stand.
+    code: int | None = None  # what the procedure returned, if that is the failure
 
 
 class Reference(NamedTuple):
@@ -62,6 +64,7 @@ class Backend(ABC):
     """One open connection, in autocommit mode outside `transaction`."""
 
     work_schema: str
+    in_transaction = False  # one that `transaction` began
 
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
@@ -107,21 +110,31 @@ class Backend(ABC):
 
     @contextmanager
     def transaction(self, commit: bool = True) -> Iterator[None]:
-        self.execute("BEGIN TRANSACTION")
+        """Inside another, this joins it, and ends it for both."""
+        if not self.in_transaction:
+            self.execute("BEGIN TRANSACTION")
+        self.in_transaction = True
         try:
             yield
-            self.require_transaction()
+            if self.in_transaction:
+                self.require_transaction()
         except BaseException:
+            self.in_transaction = False
             with suppress(EtlSqlError):  # A lost connection has rolled back already.
                 self.rollback()
             raise
-        if not commit:
+        is_open, self.in_transaction = self.in_transaction, False
+        if not (is_open and commit):
             self.rollback()
             return
         try:
             self.execute("COMMIT")
         except TransientError as error:
             raise CommitUnknownError(f"The connection was lost during COMMIT. {error}") from None
+
+    def lendable_to(self, other: Backend) -> bool:
+        """Whether work begun on the other connection can go on inside this one's open transaction."""
+        return False
 
     def rollback(self) -> None:
         self.execute("IF @@TRANCOUNT > 0 ROLLBACK")

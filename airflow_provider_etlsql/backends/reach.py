@@ -8,6 +8,17 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.tsql import usage
 from airflow_provider_etlsql.tsql.names import Name
 
+_HARMLESS = ("sp_getapplock", "sp_releaseapplock", "sp_set_session_context")
+_OUTSIDE = (
+    "xp_",
+    "sp_oa",
+    "sp_invoke_external",
+    "sp_execute_external",
+    "sp_execute_remote",
+    "sp_start_job",
+    "sp_send_",
+)
+
 
 @dataclass
 class Reach:
@@ -17,6 +28,7 @@ class Reach:
     uses_another_server: bool = False
     has_unseen_code: bool = False
     calls_unseen_code: bool = False
+    calls_outside: bool = False  # something whose effect no ROLLBACK undoes
 
     @classmethod
     def of(cls, backend: Backend, sql: str) -> Reach:
@@ -42,6 +54,9 @@ class Reach:
         """Return the name if it is one of this database's."""
         parts = mention.parts
         self.objects.update(part.lower() for part in parts[-1:])
+        if mention.is_called and parts and parts[-1].lower() in _HARMLESS:
+            return None
+        self.calls_outside |= mention.is_called and bool(parts) and parts[-1].lower().startswith(_OUTSIDE)
         if len(parts) > 3 or "".join(parts).upper() in ("OPENQUERY", "OPENDATASOURCE"):
             self.uses_another_server = True
         elif len(parts) == 3 and parts[0]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from airflow_provider_etlsql.cli import commands
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, CONCURRENCY
+from airflow_provider_etlsql.procedures.batches import CONCURRENCY
 from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, ColumnOptions, FileOptions
 
@@ -124,10 +124,12 @@ def build_parser() -> argparse.ArgumentParser:
     call.add_argument(
         "--concurrency", type=int, default=CONCURRENCY, metavar="N", help="connections at once; 1 keeps the order"
     )
-    call.add_argument(
-        "--commit-size", type=int, default=COMMIT_SIZE, metavar="N", help="the most rows in one transaction"
-    )
+    call.add_argument("--commit-size", type=int, metavar="N", help="the most rows in one transaction")
     call.add_argument("--stop-on-error", action="store_true", help="stop at the first failing row")
+    call.add_argument(
+        "--success-code", type=int, action="append", metavar="N", help="a return code that is no failure; by default 0"
+    )
+    call.add_argument("--no-take-turns", action="store_true", help="do not wait for another run of the same --for-each")
     call.add_argument("--allow-masked", action="store_true", help="let --for-each read masked columns as their masks")
     call.add_argument("--run-id", help="go on with the run of this id, calling only the rows that are not done")
 
@@ -161,4 +163,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     setup.add_argument("--schema", default="etlsql")
     setup.add_argument("--grant-to", metavar="USER", help="add the grants that this user or role needs")
+    setup.add_argument(
+        "--share",
+        action="store_true",
+        help="print only grants, which let a further user or a role into a schema in use",
+    )
     return parser

@@ -56,6 +56,8 @@ def _report(arguments: Namespace, data: object, text: object) -> None:
 
 
 def _sql(text: str) -> str:
+    if re.match(r"\w+://", text):  # The server would repeat a part of it, which may be the password.
+        raise EtlSqlError("That is a URI, not T-SQL. Give the connection with --conn.")
     if not text.lower().endswith(".sql"):
         return text
     from airflow_provider_etlsql.text import read_text
@@ -103,6 +105,8 @@ def load(arguments: Namespace) -> None:
                         download(source, requests.Session(), file_options.max_bytes, arguments.http_timeout)
                     )
                 files.append(File.at(path, public(source)))
+            elif scheme := re.match(r"(\w{2,})://", source):
+                raise EtlSqlError(f"A source is a path, or an http:// or https:// address; not {scheme[1]}://.")
             else:
                 paths = [source] if Path(source).is_file() else sorted(glob.glob(source, recursive=True)) or [source]
                 files += (File.at(Path(path)) for path in paths)
@@ -142,7 +146,7 @@ def call(arguments: Namespace) -> None:
     else:
         from airflow_provider_etlsql.procedures.single import call
 
-        result = asdict(call(database, arguments.procedure, constants))
+        result = asdict(call(database, arguments.procedure, constants, success_codes=arguments.success_code or [0]))
     _report(arguments, result, ", ".join(f"{name}: {value}" for name, value in result.items()))
 
 
@@ -192,5 +196,8 @@ def watermark(arguments: Namespace) -> None:
 def setup_sql(arguments: Namespace) -> None:
     from airflow_provider_etlsql.store.layout import grant_batches, setup_batches
 
-    grants = grant_batches(arguments.schema, arguments.grant_to) if arguments.grant_to else []
-    print(*(f"{sql}\nGO" for sql in setup_batches(arguments.schema) + grants), sep="\n")
+    if arguments.share and not arguments.grant_to:
+        raise EtlSqlError("--share needs --grant-to, the user or role to share the work schema with.")
+    tables = [] if arguments.share else setup_batches(arguments.schema)
+    grants = grant_batches(arguments.schema, arguments.grant_to, arguments.share) if arguments.grant_to else []
+    print(*(f"{sql}\nGO" for sql in tables + grants), sep="\n")

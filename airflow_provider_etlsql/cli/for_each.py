@@ -14,23 +14,33 @@ from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.each import BatchResult, call_batch
 from airflow_provider_etlsql.procedures.snapshot import prepare
+from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
 from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
 from airflow_provider_etlsql.sources.tsql import TsqlReadable
+from airflow_provider_etlsql.store.layout import key_of
 
 log = logging.getLogger(__name__)
 
+_START_SECONDS, _PAUSE_SECONDS = 15, 2
+
 
 def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], arguments: Namespace) -> dict[str, Any]:
-    if min(arguments.concurrency, arguments.commit_size) < 1:
+    if min(arguments.concurrency, 1 if arguments.commit_size is None else arguments.commit_size) < 1:
         raise EtlSqlError("--concurrency and --commit-size must be at least 1.")
     started, run = time.monotonic(), Run.new(arguments.run_id)
     log.warning("If this run is interrupted or rows fail, go on with --run-id %s.", run.run_id)
     needs = Needs(steady="wanted", allow_masked=arguments.allow_masked)
     source = QuerySource(TsqlReadable(database), Selection(sql=sql), needs=needs)
-    waiting = deque(
-        prepare(database, source, arguments.procedure, arguments.column, constants, run, arguments.concurrency)
-    )
+    turn = None if arguments.no_take_turns else Turn(key_of(arguments.procedure.lower(), sql), _START_SECONDS)
+    while True:
+        try:
+            settings = (arguments.column, constants, run, arguments.concurrency)
+            waiting = deque(prepare(database, source, arguments.procedure, *settings, turn=turn))
+            break
+        except NotYetError as reason:
+            log.info("%s This run waits for its turn.", reason)
+            time.sleep(_PAUSE_SECONDS)
     results, errors = list[BatchResult](), dict[int, Exception]()
 
     def work() -> None:
@@ -40,7 +50,12 @@ def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], ar
             except IndexError:
                 return
             try:
-                options = {"commit_size": arguments.commit_size, "stop_on_error": arguments.stop_on_error}
+                options = {
+                    "commit_size": arguments.commit_size,
+                    "stop_on_error": arguments.stop_on_error,
+                    "success_codes": arguments.success_code or [0],
+                    "take_turns": bool(turn),
+                }
                 results.append(call_batch(database, batch, first_try=not arguments.run_id, **options))
             except Exception as error:
                 errors[batch["index"]] = error

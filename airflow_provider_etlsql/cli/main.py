@@ -8,10 +8,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 
 from airflow_provider_etlsql.cli import commands
 from airflow_provider_etlsql.cli.arguments import build_parser
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.redaction import without_credentials
 
 
 class _WithoutPandas:
@@ -23,7 +25,13 @@ class _WithoutPandas:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    usage = io.StringIO()
+    try:
+        with redirect_stderr(usage):
+            arguments = build_parser().parse_args(argv)
+    finally:  # A usage error repeats the argument that it is about.
+        sys.stderr.write(without_credentials(usage.getvalue(), argv))
     log = logging.getLogger("airflow_provider_etlsql")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)
@@ -49,5 +57,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         detail = (
             error if expected else f"unexpected {type(error).__name__}: {error}. Set ETLSQL_DEBUG=1 for a traceback."
         )
-        print(f"etlsql: {detail}", file=sys.stderr)
+        print(without_credentials(f"etlsql: {detail}", argv), file=sys.stderr)
         return 1

@@ -33,7 +33,7 @@ def run(folder: Path, database: Database | None, f1_data: str | None, port: int 
             say("Starting Airflow...")
             runner.prepare_airflow(home, environment)
             dags = runner.Runner(say, log)
-            dags.run("schema_deploy")
+            dags.run("schema_deploy", {"promote": False})  # There is no UI yet to give an approval in.
             say(f"\nGenerating {data.ACCOUNTS:,} accounts and {data.CUSTOMERS:,} customers.")
             sample.seed(database, home.files)
             dags.run("qualifying_ingest", {"files": files})

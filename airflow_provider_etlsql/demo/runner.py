@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -62,7 +63,9 @@ class Runner:
         for task in dag.tasks:
             task.retries = 0  # A retry would wait for minutes.
             task.on_failure_callback = [lambda context: errors.append(context.get("exception"))]
+            task.on_execute_callback = [_stop_on_sigterm]
         run = dag.test(run_conf=conf)
+        _stop_on_sigterm()
         if any(isinstance(error, KeyboardInterrupt | SystemExit) for error in errors):  # Airflow took it for a failure.
             raise KeyboardInterrupt
         for instance in sorted(run.get_task_instances(), key=lambda each: (each.end_date is None, each.end_date)):
@@ -75,6 +78,11 @@ class Runner:
                 "\n".join([f"The DAG {dag_id} failed.", *map(str, errors), f"Airflow's log is in {self._log}."])
             )
         self._say(f"  done in {time.monotonic() - started:.1f} s")
+
+
+def _stop_on_sigterm(*_: object) -> None:
+    """Each task puts in a handler that ends only that task, and leaves it there afterwards."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _outcome(value: Any) -> str:

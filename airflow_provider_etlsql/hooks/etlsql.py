@@ -9,8 +9,9 @@ from typing import Any
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 
 from airflow_provider_etlsql.backends.connection import Server, from_connection
-from airflow_provider_etlsql.backends.sqlserver import driver
+from airflow_provider_etlsql.backends.sqlserver import driver, sign_in
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.retry import with_retries
 
 
 class EtlSqlHook(DbApiHook):
@@ -37,7 +38,7 @@ class EtlSqlHook(DbApiHook):
             raise EtlSqlError(
                 "EtlSqlHook needs a connection to SQL Server. For the embedded backend, use LookupOperator."
             )
-        connection = driver.connect(server)
+        connection = with_retries(lambda: sign_in.connect(server))
         connection.autocommit = False
         return connection
 
@@ -55,6 +56,7 @@ class EtlSqlHook(DbApiHook):
         def handle(cursor: Any) -> Any:
             result = handler(cursor) if handler else None
             description = cursor.description
+            driver.take_messages(cursor)  # An error that cut the rows short is only listed there.
             while cursor.nextset():
                 pass
             cursor.description = description

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
@@ -12,11 +12,15 @@ T = TypeVar("T")
 
 _DEPTH = 8
 _LAST_ITEM_SECONDS = 10
+QUIET_SECONDS = 60.0
 
 
 @contextmanager
-def ahead(items: Generator[T, None, None]) -> Iterator[Iterator[T]]:
-    """On leaving, wait for the item under way, so that whatever it comes from can be closed."""
+def ahead(items: Generator[T, None, None], filler: Callable[[T], T] | None = None) -> Iterator[Iterator[T]]:
+    """On leaving, wait for the item under way, so that whatever it comes from can be closed.
+
+    While the next item is long in coming, `filler` makes stand-ins from the last, so that the consumer is not idle.
+    """
     pool = ThreadPoolExecutor(1)
     coming = deque(pool.submit(next, items, None) for _ in range(_DEPTH))
 
@@ -25,6 +29,8 @@ def ahead(items: Generator[T, None, None]) -> Iterator[Iterator[T]]:
             coming.append(pool.submit(next, items, None))
             coming.popleft()
             yield item
+            while filler and not wait([coming[0]], timeout=QUIET_SECONDS).done:
+                yield filler(item)
 
     try:
         yield in_order()

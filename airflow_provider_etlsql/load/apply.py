@@ -12,23 +12,29 @@ from airflow_provider_etlsql.load.options import LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.references import References
 from airflow_provider_etlsql.load.stage import is_compared_loosely
-from airflow_provider_etlsql.tsql.model import Index
 from airflow_provider_etlsql.tsql.names import quote, quote_all
 
 log = logging.getLogger(__name__)
 
 
-class Apply:
-    """Counts what each statement should change, runs it only if that is anything, and confirms the count."""
+class CountMismatchError(EtlSqlError):
+    """A statement changed another number of rows than was counted for it."""
 
-    def __init__(self, outcome: Outcome, result: LoadResult) -> None:
+
+class Apply:
+    """Counts what each statement should change, runs it only if that is anything, and confirms the count.
+
+    With `locking`, what is counted stays locked, which can be the whole target.
+    """
+
+    def __init__(self, outcome: Outcome, result: LoadResult, locking: bool) -> None:
         self._outcome, self._result = outcome, result
         self._backend, self._table, self._stage = outcome.backend, outcome.table, outcome.stage
         self._options, self._references = outcome.options, References(outcome)
         self._good = result.rows_read - result.rejected - result.duplicates
         self._live = "s.position > 0" if result.rejected else "1 = 1"
-        self._target = f"{self._table.name.sql} AS t WITH (UPDLOCK, HOLDLOCK)"
-        self._matched, self._update_sql = 0, ""
+        self._target = f"{self._table.name.sql} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
+        self._matched, self._update_sql, result.updated = 0, "", 0
 
     def plan(self) -> None:
         """Fill in the result's counts, and refuse a load that would do more than they show."""
@@ -95,18 +101,13 @@ class Apply:
 
     def _count(self, joined: str, tests: Sequence[str]) -> Sequence[int]:
         """Count the joined pairs, the source rows among them, and the pairs that meet each test."""
-        totals = f"COUNT_BIG(*), COUNT_BIG({'*' if self._key_is_unique() else 'DISTINCT s.position'})"
+        totals = f"COUNT_BIG(*), COUNT_BIG({'*' if self._outcome.key_is_unique else 'DISTINCT s.position'})"
         if any(column.masked for column in self._stage.compared):
             # A result computed from a masked column is masked too, and would read 0. WHERE sees the true values.
             met = (self._backend.value(f"SELECT COUNT_BIG(*) {joined} AND ({test})") for test in tests)
             return [*self._backend.rows(f"SELECT {totals} {joined}")[0], *met]
         counts = ", ".join(f"COUNT_BIG(CASE WHEN {test} THEN 1 END)" for test in tests)
         return self._backend.rows(f"SELECT {totals}, {counts} {joined}")[0]
-
-    def _key_is_unique(self) -> bool:
-        keys = {key.name.lower() for key in self._stage.keys}
-        indexes = (index for index in self._table.all(Index) if index.unique and index.enabled and not index.expression)
-        return any({name.lower() for name in index.columns} <= keys for index in indexes)
 
     def _ambiguous_target(self, joined: str) -> EtlSqlError:
         keys = ", ".join(map(self._stage.raw, self._stage.keys))
@@ -132,9 +133,11 @@ class Apply:
             self._backend.execute(f"SET IDENTITY_INSERT {table} ON")
         elif any(column.identity for column in self._table.columns):
             sql += " ORDER BY s.position"  # New rows are numbered in the source's order.
-        self._change(sql, self._result.inserted)
-        if keeps_identity:
-            self._backend.execute(f"SET IDENTITY_INSERT {table} OFF")
+        try:
+            self._change(sql, self._result.inserted)
+        finally:
+            if keeps_identity:
+                self._backend.execute(f"SET IDENTITY_INSERT {table} OFF")
 
     def count_outside_slice(self) -> int:
         """How many of the rows just written lie outside the slice."""
@@ -149,7 +152,7 @@ class Apply:
             return
         changed = self._backend.change(sql, self._outcome.values_for(sql))
         if changed != expected:
-            raise EtlSqlError(
+            raise CountMismatchError(
                 f"{sql.split()[0]} changed {changed:,} rows of {self._table.name} "
                 f"where {expected:,} were due, so it was "
                 "undone. Look for IGNORE_DUP_KEY, a trigger, a security policy or another writer."

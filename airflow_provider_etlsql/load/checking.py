@@ -51,7 +51,7 @@ class CheckedRows:
     @contextmanager
     def read(self) -> Iterator[Iterator[pa.RecordBatch]]:
         """Read and check batches on another thread while those before them are being copied."""
-        with ahead(self._check(batch) for batch in self._batches) as checked:
+        with ahead((self._check(batch) for batch in self._batches), filler=lambda batch: batch.slice(0, 0)) as checked:
             yield Progress("rows read").track(checked, len)
 
     def keys_differ(self, rows: int) -> bool:

@@ -177,6 +177,8 @@ def _bits(values: pa.Array, _: Column) -> pa.Array:
 
 def _texts(values: pa.Array, column: Column) -> pa.Array:
     values, limit = texts_of(values), column.type.length
+    if column.type.name == "xml":
+        values = pc.replace_substring_regex(values, rules.XML_DECLARATION, "")
     if not column.type.is_unicode and holds_any(values, "", non_ascii=True):
         doubtful = values.filter(pc.invert(pc.string_is_ascii(values)))
         with suppress(rules.MisfitError):

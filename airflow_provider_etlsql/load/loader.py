@@ -15,7 +15,7 @@ from airflow_provider_etlsql.backends.base import Backend, CommitUnknownError
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
 from airflow_provider_etlsql.load import history, rejects
-from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.apply import Apply, CountMismatchError
 from airflow_provider_etlsql.load.checking import CheckedRows
 from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.forecast import Forecast
@@ -34,9 +34,8 @@ from airflow_provider_etlsql.tsql.scripts import batches
 
 log = logging.getLogger(__name__)
 
-_BROKEN_CONSTRAINT = frozenset(
-    {515, 547, 2601, 2627}
-)  # NOT NULL; CHECK or foreign key; unique index; unique constraint
+_DUPLICATE_KEY = frozenset({2601, 2627})
+_BROKEN_CONSTRAINT = _DUPLICATE_KEY | {515, 547}  # NOT NULL; CHECK or foreign key
 _NO_SUCH_OBJECT = 1088
 
 
@@ -142,28 +141,47 @@ class _Load:
                 result.rows_read = staging.fill(backend, name, checked)
             result.encoding = ", ".join(sorted({each.encoding for each in rows.origins if each.encoding})) or None
         stage = Stage(name, rows.columns, matcher.keys_among(rows.columns), matcher.audited)
-        outcome = Outcome(backend, table, stage, options, lambda: result.rejected)
+        # A source that changes data still holds its locks. In the load's own database, they share one transaction.
+        lent = next((each.connection for each in rows.origins if each.connection), None)
+        shares_transaction = bool(lent and lent.lendable_to(backend))
+        outcome = Outcome(
+            lent if lent and shares_transaction else backend, table, stage, options, lambda: result.rejected
+        )
         screen = Screen(outcome, rows, self._rejects)
+        if shares_transaction:  # A failure must free the staging table before that is dropped.
+            self._stack.enter_context(outcome.backend.transaction(commit=False))
         with self._phases("check"):
             result.duplicates = screen.run(result.rows_read)
             self._rejects.check(result.rows_read)
             result.rejected = self._rejects.count
         forecast = Forecast(outcome, screen, self._rejects)
         with self._phases("apply"):
-            try:
-                self._apply(outcome, rows, feed)
-            except DatabaseError as error:
-                if error.number in _BROKEN_CONSTRAINT:
-                    forecast.check_constraints()  # to name the lines
-                hint = " Supplying identity values needs ALTER on the table." if error.number == _NO_SUCH_OBJECT else ""
-                raise DatabaseError(
-                    f"Cannot load {self._name}; nothing was written. {error}{hint}", error.number
-                ) from None
+            kept = self._stage_rejects()
+            backend.lock(f"the table {self._name}")
+            # An upsert by a unique key first tries without locking what it counts. Another writer shows in its counts.
+            is_optimistic = options.mode == "upsert" and outcome.key_is_unique and not shares_transaction
+            for locking in (False,) if options.dry_run else (False, True) if is_optimistic else (True,):
+                try:
+                    self._apply(outcome, rows, feed, kept, locking)
+                    break
+                except (DatabaseError, CountMismatchError) as error:
+                    self._explain(error, forecast, may_be_a_race=not (locking or options.dry_run))
             if options.dry_run:
                 self._refuse_outside_slice(forecast.count_outside_slice())
                 forecast.check_constraints()
                 forecast.check_permissions(result)
         return result
+
+    def _explain(self, error: EtlSqlError, forecast: Forecast, may_be_a_race: bool) -> None:
+        """Raise the error in the words that help most, unless a try under locks may mend it."""
+        number = getattr(error, "number", None)
+        if number in _BROKEN_CONSTRAINT:
+            forecast.check_constraints()  # to name the lines
+        if may_be_a_race and (number in _DUPLICATE_KEY or isinstance(error, CountMismatchError)):
+            log.info("Another writer may have changed %s meanwhile. Applying the rows again, under locks.", self._name)
+            return
+        hint = " Supplying identity values needs ALTER on the table." if number == _NO_SUCH_OBJECT else ""
+        raise DatabaseError(f"Cannot load {self._name}; nothing was written. {error}{hint}", number) from None
 
     def _open(self, source: Source, matcher: Matcher) -> CheckedRows:
         """The source stays open, so that what it changes itself is committed only once the target has its rows."""
@@ -198,14 +216,12 @@ class _Load:
             raise EtlSqlError(f"{self._name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
         return table
 
-    def _apply(self, outcome: Outcome, rows: CheckedRows, feed: Feed) -> None:
-        backend, options, result = self._backend, self._options, self._result
-        kept, (before, after) = self._stage_rejects(), self._scripts
+    def _apply(self, outcome: Outcome, rows: CheckedRows, feed: Feed, kept: Name | None, locking: bool) -> None:
+        backend, options, result, (before, after) = outcome.backend, self._options, self._result, self._scripts
         doubt = next((origin.doubt for origin in rows.origins if origin.doubt), None)
-        backend.lock(f"the table {self._name}")
         with backend.transaction(commit=not options.dry_run):
             backend.run_inside_transaction([] if options.dry_run else before)
-            apply = Apply(outcome, result)
+            apply = Apply(outcome, result, locking)
             apply.plan()
             if result.deleted and doubt:
                 raise EtlSqlError(

@@ -9,7 +9,7 @@ from typing import Any
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.stage import Stage
-from airflow_provider_etlsql.tsql.model import Column, Table
+from airflow_provider_etlsql.tsql.model import Column, Index, Table
 from airflow_provider_etlsql.tsql.names import quote, quote_all
 from airflow_provider_etlsql.tsql.renaming import names_in
 from airflow_provider_etlsql.tsql.scripts import bind
@@ -40,6 +40,13 @@ class Outcome:
 
     def count(self, rows: str) -> int:
         return int(self.backend.value(f"SELECT COUNT_BIG(*) {rows}", self.values_for(rows)))
+
+    @property
+    def key_is_unique(self) -> bool:
+        """Whether the server itself keeps a key from being there twice."""
+        keys = {key.name.lower() for key in self.stage.keys}
+        indexes = (index for index in self.table.all(Index) if index.unique and index.enabled and not index.expression)
+        return any({name.lower() for name in index.columns} <= keys for index in indexes)
 
     def feeds(self, name: str) -> Column | None:
         return self._fed.get(name.lower())

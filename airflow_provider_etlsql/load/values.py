@@ -19,6 +19,8 @@ from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
 TRUE = ("1", "true", "t", "yes", "y", "on", "ja", "wahr", "1.0")
 FALSE = ("0", "false", "f", "no", "n", "off", "nein", "falsch", "0.0")
 EXACT_FLOATS = 2**53
+# It names an encoding that the text no longer has, which the server refuses. The server would not keep it anyway.
+XML_DECLARATION = r"\A\s*<\?xml\s[^>]*\?>"
 GUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 MONEY_LIMITS = {"money": Decimal(2**63).scaleb(-4), "smallmoney": Decimal(2**31).scaleb(-4)}
 TIME_RANGES = {
@@ -99,6 +101,8 @@ def as_parameter(value: Any, column: Column) -> Any:
 
 
 def _text(text: str, column: Column) -> str:
+    if column.type.name == "xml":
+        text = re.sub(XML_DECLARATION, "", text)
     if column.type.is_unicode:
         size, unit = len(text.encode("utf-16-le")) // 2, "characters"
     else:

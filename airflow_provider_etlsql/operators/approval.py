@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.standard.operators.hitl import ApprovalOperator
 from airflow.sdk import Param
+from airflow.sdk.exceptions import AirflowFailException
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
 class DeployApprovalOperator(ApprovalOperator):
     """Return the fingerprint of the plan that the approver saw, for a deploy's `approved_plan`.
 
-    After a clear, Airflow shows the first request again, whatever has been planned since. So the fingerprint is part
-    of the request, and comes back with the answer.
+    After a clear, Airflow would show the first request again, whatever has been planned since. So the task fails if the
+    plan has changed, and the fingerprint is part of the request and comes back with the answer.
 
     :param plan: the output of a SchemaDeployOperator whose action is plan.
     """
@@ -31,6 +32,13 @@ class DeployApprovalOperator(ApprovalOperator):
         self.params = type(self.params)({"fingerprint": _field("")})
 
     def execute(self, context: Context) -> Any:
+        store, fingerprint = context["task_state_store"], self.plan["fingerprint"]
+        if store.get("etlsql_shown_plan", fingerprint) != fingerprint:
+            raise AirflowFailException(
+                "The plan has changed since this task asked for approval, and Airflow can only show the old request "
+                "again. Start a new run to approve the new plan."
+            )
+        store.set("etlsql_shown_plan", fingerprint)
         warning = f"**{self.plan['destructive']} steps lose data.**\n\n" if self.plan["destructive"] else ""
         lines = "  \n".join(map(_as_markdown, self.plan["summary"].splitlines()))
         self.body = f"{warning}{lines}\n\nThe T-SQL is in the planning task's log."

@@ -29,13 +29,13 @@ def with_aliases(
     arguments: Mapping[str, Any], tables: Sequence[object], mssql_conn_id: object, owner: str
 ) -> list[Any]:
     """A task's outlets, and the aliases of its tables. If any is a template or mapped, the alias is the task's own."""
-    if all(isinstance(each, str) and "{" not in each for each in (*tables, mssql_conn_id)):
-        aliases = list(dict.fromkeys(table_asset(str(table), str(mssql_conn_id)) for table in tables))
-    else:
-        aliases = [AssetAlias(_ascii(f"tables of {owner}"), group=_GROUP)]
     given = arguments.get("outlets") or []
     outlets = given if isinstance(given, list) else [given]
-    return outlets if _ours(outlets) else [*outlets, *aliases]
+    if _ours(outlets):  # A mapped task, which is constructed as it runs: an error here would not reach its log.
+        return outlets
+    if all(isinstance(each, str) and "{" not in each for each in (*tables, mssql_conn_id)):
+        return [*outlets, *dict.fromkeys(table_asset(str(table), str(mssql_conn_id)) for table in tables)]
+    return [*outlets, AssetAlias(_ascii(f"tables of {owner}"), group=_GROUP)]
 
 
 def emit(

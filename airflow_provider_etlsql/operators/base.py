@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
-from airflow_provider_etlsql.errors import EtlSqlError, TransientError
+from airflow_provider_etlsql.errors import ConnectError, EtlSqlError, TransientError
 from airflow_provider_etlsql.operators.lineage import Lineage
 from airflow_provider_etlsql.operators.templating import convert_arguments, templated
 from airflow_provider_etlsql.run import Run
@@ -47,7 +47,7 @@ class EtlSqlOperator(BaseOperator):
             return self.work(context)
         except EtlSqlError as error:
             self.log.error("%s", error)
-            failure = AirflowException if isinstance(error, TransientError) else AirflowFailException
+            failure = AirflowException if isinstance(error, TransientError | ConnectError) else AirflowFailException
             message = str(error)
         finally:
             self._working = False
@@ -60,6 +60,18 @@ class EtlSqlOperator(BaseOperator):
         if isinstance(content, str) and not any(mark in content for mark in marks):
             return content
         return super().render_template(content, context, environment, seen_oids)
+
+    def secrets(self) -> Iterable[str]:
+        """Parts of the rendered arguments that Airflow must not show."""
+        return ()
+
+    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
+        """This runs for mapped tasks too, before Airflow stores the rendered fields."""
+        from airflow.sdk.log import mask_secret
+
+        super()._do_render_template_fields(*args, **kwargs)
+        for secret in self.secrets():
+            mask_secret(secret)
 
     def on_kill(self) -> None:
         """Airflow calls this from a signal handler, so raising here cancels the statement and rolls back."""

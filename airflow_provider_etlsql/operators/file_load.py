@@ -108,18 +108,18 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
         self.default_base_url = default_base_url
         self.http_timeout = http_timeout
 
-    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
-        """Mask the endpoint's long query values before Airflow stores the rendered fields."""
-        from airflow.sdk.log import mask_secret
-
-        super()._do_render_template_fields(*args, **kwargs)
-        for endpoint in self.endpoint if isinstance(self.endpoint, list | tuple) else [self.endpoint]:
-            query = urlsplit(str(endpoint)).query
-            values = {*(value for _, value in parse_qsl(query)), *(pair.partition("=")[2] for pair in query.split("&"))}
-            for value in (value for value in values if len(value) >= 12):
-                mask_secret(value)
+    def secrets(self) -> Iterator[str]:
+        """A query string as a whole, since Airflow masks no short text, and its long values wherever they show."""
+        for endpoint in map(str, self.endpoint if isinstance(self.endpoint, list | tuple) else [self.endpoint]):
+            if query := endpoint.partition("?")[2]:
+                yield query if len(query) >= 8 else endpoint
+                values = {
+                    *(value for _, value in parse_qsl(query)),
+                    *(each.partition("=")[2] for each in query.split("&")),
+                }
+                yield from (value for value in values if len(value) >= 12)
         if password := urlsplit(str(self.default_base_url)).password:
-            mask_secret(password)
+            yield f":{password}@"
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:

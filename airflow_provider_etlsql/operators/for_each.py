@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TaskGroup
+from airflow.sdk.exceptions import AirflowRescheduleException
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.lookup import ReadingOperator
 from airflow_provider_etlsql.operators.templating import templated
-from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, CONCURRENCY, BatchRef
+from airflow_provider_etlsql.procedures.batches import CONCURRENCY, BatchRef
 from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
+
+_QUEUE_SECONDS = 600  # how long a run keeps its turn while its tasks wait for a worker
+_RETURN_SECONDS = 10
 
 
 class ForEachRow(TaskGroup):
@@ -37,8 +43,10 @@ class ForEachRow(TaskGroup):
     :param parameters: constant arguments, by name.
     :param concurrency: how many tasks run at once.
     :param ordered: call the rows strictly in the lookup's order, in one task.
-    :param commit_size: the most rows in one transaction.
+    :param commit_size: the most rows in one transaction; by default 1,000, or 1 if the procedure cannot be read whole.
     :param stop_on_error: stop at the first failing row, instead of going on with the others.
+    :param success_codes: the return codes that are no failure.
+    :param take_turns: let a run wait, before its lookup, for an earlier run that is still calling its rows.
     :param task_arguments: any other argument goes to both tasks: mssql_conn_id, lock_timeout, retries, pool and so on.
     """
 
@@ -59,8 +67,10 @@ class ForEachRow(TaskGroup):
         parameters: Mapping[str, Any] | None = None,
         concurrency: int = CONCURRENCY,
         ordered: bool = False,
-        commit_size: int = COMMIT_SIZE,
+        commit_size: int | None = None,
         stop_on_error: bool = False,
+        success_codes: Sequence[int] = (0,),
+        take_turns: bool = True,
         **task_arguments: Any,
     ) -> None:
         _check_sizes(concurrency, commit_size)
@@ -86,6 +96,7 @@ class ForEachRow(TaskGroup):
             parameters=parameters,
             concurrency=concurrency,
             ordered=ordered,
+            take_turns=take_turns,
             queues=limit is not None,
             **task_arguments,
         )
@@ -95,6 +106,8 @@ class ForEachRow(TaskGroup):
             task_group=self,
             commit_size=commit_size,
             stop_on_error=stop_on_error,
+            success_codes=success_codes,
+            take_turns=take_turns,
             max_active_tis_per_dagrun=limit,
             map_index_template="{{ task.batch.label }}",
             **task_arguments,
@@ -119,6 +132,7 @@ class SnapshotOperator(ReadingOperator):
         parameters: Mapping[str, Any] | None,
         concurrency: int = CONCURRENCY,
         ordered: bool = False,
+        take_turns: bool = True,
         queues: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -134,10 +148,13 @@ class SnapshotOperator(ReadingOperator):
         self.parameters = parameters
         self.concurrency = concurrency
         self.ordered = ordered
+        self.take_turns = take_turns
         self.queues = queues
 
     def work(self, context: Context) -> list[BatchRef]:
         from airflow_provider_etlsql.procedures.snapshot import prepare
+        from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
+        from airflow_provider_etlsql.store.layout import key_of
 
         _check_sizes(self.concurrency)
         source = self._reading(
@@ -149,18 +166,26 @@ class SnapshotOperator(ReadingOperator):
             parameters=self.lookup_parameters,
             file=self.file,
         )
-        database, run = connections.database(self.mssql_conn_id), self._run(context)
-        return prepare(
-            database,
-            source,
-            self.procedure,
-            self.columns or {},
-            self.parameters or {},
-            run,
-            1 if self.ordered else self.concurrency,
-            self.lock_timeout,
-            self.queues,
-        )
+        database = connections.database(self.mssql_conn_id)
+        lookup = [self.lookup_conn_id, self.table, self._sql(self.sql, context), self.lookup_procedure, self.file]
+        key = key_of(self._task_name(context), self.procedure, lookup, self.lookup_parameters)
+        try:
+            return prepare(
+                database,
+                source,
+                self.procedure,
+                self.columns or {},
+                self.parameters or {},
+                replace(self._run(context), incarnation=_incarnation(context)),
+                1 if self.ordered else self.concurrency,
+                self.lock_timeout,
+                self.queues,
+                Turn(key, _QUEUE_SECONDS) if self.take_turns else None,
+            )
+        except NotYetError as reason:
+            self.log.info("%s This run waits for its turn.", reason)
+        # To wait in the worker could keep the other run's tasks from getting one.
+        raise AirflowRescheduleException(dt.datetime.now(dt.UTC) + dt.timedelta(seconds=_RETURN_SECONDS))
 
 
 @templated
@@ -168,12 +193,21 @@ class CallBatchOperator(EtlSqlOperator):
     """ForEachRow's mapped task. It calls the rows of one range that are not done yet."""
 
     def __init__(
-        self, *, batch: BatchRef, commit_size: int = COMMIT_SIZE, stop_on_error: bool = False, **kwargs: Any
+        self,
+        *,
+        batch: BatchRef,
+        commit_size: int | None = None,
+        stop_on_error: bool = False,
+        success_codes: Sequence[int] = (0,),
+        take_turns: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.batch = batch
         self.commit_size = commit_size
         self.stop_on_error = stop_on_error
+        self.success_codes = success_codes
+        self.take_turns = take_turns
 
     def work(self, context: Context) -> dict[str, Any]:
         from airflow_provider_etlsql.procedures.each import RowsFailedError, call_batch
@@ -185,6 +219,8 @@ class CallBatchOperator(EtlSqlOperator):
                 self.batch,
                 commit_size=self.commit_size,
                 stop_on_error=self.stop_on_error,
+                success_codes=self.success_codes,
+                take_turns=self.take_turns,
                 first_try=context["ti"].try_number <= 1,
                 lock_timeout=self.lock_timeout,
             )
@@ -196,3 +232,14 @@ class CallBatchOperator(EtlSqlOperator):
 def _check_sizes(*sizes: object) -> None:
     if any(isinstance(size, int) and size < 1 for size in sizes):
         raise EtlSqlError("concurrency and commit_size must be at least 1.")
+
+
+def _incarnation(context: Context) -> str | None:
+    """Airflow's state store outlasts a clear, but not the DAG run. None, on a later try, means the latest that there
+    was.
+    """
+    store = context["task_state_store"]
+    found = store.get("etlsql_incarnation")
+    if found is None and context["ti"].try_number <= 1:
+        store.set("etlsql_incarnation", found := uuid.uuid4().hex)
+    return found if isinstance(found, str) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,7 @@ class SchemaDeployOperator(EtlSqlOperator):
         *,
         project: str | Path,
         action: str = "deploy",
-        variables: Mapping[str, str] | None = None,
+        variables: Mapping[str, Any] | None = None,
         exclude: Sequence[str] | None = None,
         allow_data_loss: Sequence[str] | None = None,
         drop: bool = False,
@@ -58,6 +58,9 @@ class SchemaDeployOperator(EtlSqlOperator):
         self.approved_plan = approved_plan
         self._needs_approval = approved_plan is not None
 
+    def secrets(self) -> Iterable[str]:
+        return map(str, self.variables.values()) if isinstance(self.variables, Mapping) else ()
+
     def work(self, context: Context) -> dict[str, object]:
         from airflow_provider_etlsql.schema.deploy import deploy
         from airflow_provider_etlsql.schema.planning import plan
@@ -76,7 +79,9 @@ class SchemaDeployOperator(EtlSqlOperator):
                 self._lineage.wrote(database.address, name)
         else:
             result = plan(database, path, options, scratch)
-            if result.blockers or (self.action == "check" and result.drifted(self.ignore_extras)):
+            if result.blockers and self.action == "plan":
+                raise EtlSqlError(f"A deploy would be refused. {result.summary()}")
+            if self.action == "check" and result.drifted(self.ignore_extras):
                 raise EtlSqlError(f"The database differs from the project. {result.summary()}")
             self.log.info("%s\n%s", result.script(), result.summary())
         return result.report()

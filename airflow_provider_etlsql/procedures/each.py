@@ -5,14 +5,18 @@ from __future__ import annotations
 import logging
 import random
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, RowCalls
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
+from airflow_provider_etlsql.backends.reach import Reach
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError, excerpt
+from airflow_provider_etlsql.procedures import turns
 from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, BatchRef
 from airflow_provider_etlsql.procedures.ledger import Ledger
-from airflow_provider_etlsql.procedures.signature import Signature
+from airflow_provider_etlsql.procedures.signature import Signature, explain_return
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.tsql.types import MAX, SqlType
@@ -43,16 +47,20 @@ def call_batch(
     database: Database,
     batch: BatchRef,
     *,
-    commit_size: int = COMMIT_SIZE,
+    commit_size: int | None = None,
     stop_on_error: bool = False,
+    success_codes: Sequence[int] = (0,),
+    take_turns: bool = True,
     first_try: bool = True,
     lock_timeout: float = LOCK_TIMEOUT,
 ) -> BatchResult:
     """With `stop_on_error`, a first try heeds any batch's failure, and a later try only new ones."""
-    if commit_size < 1:
+    if commit_size is not None and commit_size < 1:
         raise EtlSqlError(f"commit_size is {commit_size}. It must be at least 1.")
+    if not success_codes:
+        raise EtlSqlError("success_codes is empty, so every call would fail.")
     started = time.monotonic()
-    work = _Work(batch, commit_size, stop_on_error, first_try)
+    work = _Work(batch, commit_size, stop_on_error, success_codes, take_turns, first_try)
 
     def attempt() -> None:
         with database.open(lock_timeout) as backend:
@@ -76,15 +84,19 @@ def call_batch(
 class _Work:
     """One batch's progress, which outlasts a lost connection. The markers in the database are what counts."""
 
-    def __init__(self, batch: BatchRef, commit_size: int, stop_on_error: bool, first_try: bool) -> None:
-        self._batch, self._commit_size, self._stop_on_error, self._first_try = (
-            batch,
-            commit_size,
-            stop_on_error,
-            first_try,
-        )
+    def __init__(
+        self,
+        batch: BatchRef,
+        commit_size: int | None,
+        stop_on_error: bool,
+        success_codes: Sequence[int],
+        take_turns: bool,
+        first_try: bool,
+    ) -> None:
+        self._batch, self._asked_size, self._stop_on_error = batch, commit_size, stop_on_error
+        self._success_codes, self._take_turns, self._first_try = success_codes, take_turns, first_try
         self._first, self._last = batch["first"], batch["last"]
-        self._next, self._size = self._first, min(_FIRST_SIZE, commit_size)
+        self._next, self._size, self._commit_size = self._first, 1, 1
         self._suspect: int | None = None
         self._failed: set[int] = set()
         self._begun, self._old_failure = False, object()
@@ -93,18 +105,35 @@ class _Work:
 
     def run(self, backend: Backend) -> None:
         book = Ledger(backend, self._batch["key"])
-        own_lock = self._lock_name(self._batch["index"])
+        own_lock = book.batch_lock(self._batch["index"])
         backend.lock(own_lock)
         entry = book.entry()
+        if entry and entry.turn_key:
+            # The run may have lost its turn, so a lookup that is under way must end first.
+            backend.lock(turn := turns.lock_name(entry.turn_key))
+            entry = book.entry()
+            backend.unlock(turn)
         if entry is None or entry.state == "reading":
             raise EtlSqlError("This database has no snapshot for the batch. Clear the lookup task too.")
         if entry.state == "done":
             self.result.already_done = self.result.already_done if self._begun else self.result.rows
             self.result.called = self.result.rows - self.result.already_done
             return
+        calls = replace(entry.calls, success_codes=self._success_codes)
         if not self._begun:
-            self._begin(backend, book, entry.calls)
-        self._call_all(backend, book, entry.calls)
+            self._begin(backend, book, calls)
+        if entry.overtaken_by and self._take_turns and book.count_done(self._first, self._last) < self.result.rows:
+            raise EtlSqlError(
+                f"While this run lay unfinished, the run {entry.overtaken_by} looked up rows that this one had not "
+                "done, and took them over. To go on would call them twice. Mark this task as successful; or, if each "
+                "run must call its own rows, set take_turns=False and clear it."
+            )
+        try:
+            self._call_all(backend, book, calls)
+        finally:
+            if self._batch["batches"] > 1:
+                with suppress(EtlSqlError):  # The batches that wait for this one's slot get their time from now.
+                    book.touch(self._batch["index"])
         done = book.count_done(self._first, self._last)
         self.result.called = done - self.result.already_done
         if self.result.failed or done < self.result.rows:
@@ -112,13 +141,12 @@ class _Work:
         backend.unlock(own_lock)
         self._finish(backend, book, entry.row_count)
 
-    def _lock_name(self, index: int) -> str:
-        return f"batch {index} of the calls {self._batch['key']}"
-
     def _begin(self, backend: Backend, book: Ledger, calls: RowCalls) -> None:
         if not self._first_try:  # Someone may have mended the procedure since.
             _require_same_parameters(backend, calls)
-        book.touch()
+        book.touch(self._batch["index"])
+        self._commit_size = _commit_size(backend, calls, self._asked_size)
+        self._size = min(_FIRST_SIZE, self._commit_size)
         book.forget_failures(self._first, self._last)
         self._old_failure = None if self._first_try else book.newest_failure()
         self.result.already_done = book.count_done(self._first, self._last)
@@ -150,7 +178,7 @@ class _Work:
                 self._size = max(1, self._size // 4)
                 time.sleep(random.uniform(0, 0.05 * 2**deadlocks))
             else:
-                self._isolate(book, failure, first, last)
+                self._isolate(book, calls, failure, first, last)
 
     def _must_stop(self, book: Ledger) -> bool:
         """The rows before this batch's own failed row still take effect."""
@@ -163,20 +191,21 @@ class _Work:
         apart = (row for row in range(self._next, last + 1) if row == self._suspect or row in self._failed)
         return max(self._next, next(apart, last + 1) - 1)
 
-    def _isolate(self, book: Ledger, failure: ChunkFailure, first: int, last: int) -> None:
+    def _isolate(self, book: Ledger, calls: RowCalls, failure: ChunkFailure, first: int, last: int) -> None:
         """A row is tried again in a transaction of its own before it counts as failed, unless that could repeat it."""
         row = first if first == last else failure.row
+        message = failure.message if failure.code is None else f"The procedure {explain_return(failure.code)}"
         if row is not None and book.count_done(row, row):
-            self._fail(book, row, f"{failure.message} It had committed by itself, so the row is not called again.")
+            self._fail(book, calls, row, f"{message} It had committed by itself, so the row is not called again.")
         elif row is not None and failure.escaped:
-            self._fail(book, row, f"{failure.message} Whatever it did after a ROLLBACK of its own stands.")
+            self._fail(book, calls, row, f"{message} Whatever it did after a ROLLBACK of its own stands.")
         elif first == last:
-            self._fail(book, first, failure.message)
+            self._fail(book, calls, first, message)
         else:
             self._suspect, self._size = row, max(1, (last - first + 1) // 2)
 
-    def _fail(self, book: Ledger, row: int, message: str) -> None:
-        book.record_failure(row, message)
+    def _fail(self, book: Ledger, calls: RowCalls, row: int, message: str) -> None:
+        book.record_failure(row, message, calls.parameters)
         self._failed.add(row)
         self.result.failed = len(self._failed)
 
@@ -206,9 +235,27 @@ class _Work:
         """The last batch to end drops the work tables. It can tell by getting every batch's lock."""
         backend.lock(book.key)
         entry = book.entry()
-        idle = all(backend.try_lock(self._lock_name(index)) for index in range(self._batch["batches"]))
+        idle = all(backend.try_lock(book.batch_lock(index)) for index in range(self._batch["batches"]))
         if idle and entry and entry.state == "ready" and book.count_done(1, row_count) == row_count:
             book.close("done")
+
+
+def _commit_size(backend: Backend, calls: RowCalls, asked: int | None) -> int:
+    """A failing row undoes its transaction, whose other rows are called again. So all must be undone."""
+    if asked == 1:
+        return 1
+    reach = Reach.of(backend, f"EXEC {calls.procedure.sql}")
+    if reach.calls_outside or reach.uses_another_server:
+        log.info("%s reaches outside its transaction, so each row is committed by itself.", calls.procedure)
+        return 1
+    if asked is None and (reach.calls_unseen_code or reach.has_unseen_code):
+        log.info(
+            "%s uses code that this login cannot read, such as CLR or dynamic SQL, so each row is committed by itself. "
+            "If all its effects are inside the transaction, set commit_size.",
+            calls.procedure,
+        )
+        return 1
+    return asked or COMMIT_SIZE
 
 
 def _require_same_parameters(backend: Backend, calls: RowCalls) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from airflow_provider_etlsql.backends.base import Backend, RowCalls
@@ -27,6 +28,11 @@ class Entry:
     state: str
     row_count: int
     calls: RowCalls
+    run_id: str | None
+    turn_key: str | None
+    looked_up: int  # how many of the parameters the lookup feeds
+    batches: int
+    overtaken_by: str | None
 
 
 class Ledger:
@@ -36,8 +42,11 @@ class Ledger:
         self.snapshot, self.done = (Name(backend.work_schema, f"{kind}_{key}") for kind in ("rows", "done"))
 
     def entry(self) -> Entry | None:
-        query = f"SELECT state, row_count, procedure_name, parameters FROM {self._runs} WHERE {_RUN}"
-        for state, count, procedure, described in self._backend.rows(query, [self.key]):
+        query = (
+            "SELECT state, row_count, procedure_name, parameters, run_id, turn_key, COALESCE(looked_up, 0), "
+            f"COALESCE(batches, 0), overtaken_by FROM {self._runs} WHERE {_RUN}"
+        )
+        for state, count, procedure, described, *rest in self._backend.rows(query, [self.key]):
             if state == "expired":
                 raise EtlSqlError(
                     f"This run of {procedure} lay unfinished for {RETENTION_DAYS} "
@@ -45,16 +54,18 @@ class Ledger:
                     "gone. It cannot go on without repeating rows. Start a new run for those that are still due."
                 )
             parameters = [Parameter(name, SqlType.parse(sql_type)) for name, sql_type in json.loads(described)]
-            return Entry(state, count, RowCalls(Name.parse(procedure), parameters, self.snapshot, self.done))
+            return Entry(state, count, RowCalls(Name.parse(procedure), parameters, self.snapshot, self.done), *rest)
         return None
 
-    def begin(self, run_id: str | None, procedure: Name, parameters: list[Parameter]) -> None:
+    def begin(self, run_id: str | None, series_key: str, procedure: Name, parameters: list[Parameter]) -> None:
         self.abandon()
+        described = json.dumps([(each.name, str(each.type)) for each in parameters])
         with self._backend.transaction():
             self._backend.execute(
-                f"INSERT INTO {self._runs} (run_key, run_id, procedure_name, parameters, row_count, state, touched_at) "
-                "VALUES (?, ?, ?, ?, 0, 'reading', SYSUTCDATETIME())",
-                [self.key, run_id, str(procedure), json.dumps([(each.name, str(each.type)) for each in parameters])],
+                f"INSERT INTO {self._runs} "
+                "(run_key, series_key, run_id, procedure_name, parameters, row_count, state, touched_at) "
+                "VALUES (?, ?, ?, ?, ?, 0, 'reading', SYSUTCDATETIME())",
+                [self.key, series_key, run_id, str(procedure), described],
             )
             staging.create(self._backend, self.snapshot, [each.column for each in parameters], keyed=True)
             staging.create(self._backend, self.done, [], keyed=True)
@@ -65,13 +76,35 @@ class Ledger:
             if self._backend.change(f"DELETE FROM {self._runs} WHERE {_RUN} AND state = 'reading'", [self.key]):
                 self._drop_tables()
 
-    def ready(self, row_count: int) -> None:
+    def ready(self, row_count: int, looked_up: int, batches: int, turn_key: str | None, patience: int) -> None:
+        unstarted = "".join(f"[{index}]" for index in range(batches))
         self._backend.execute(
-            f"UPDATE {self._runs} SET state = 'ready', row_count = ? WHERE {_RUN}", [row_count, self.key]
+            f"UPDATE {self._runs} SET state = 'ready', row_count = {row_count}, looked_up = {looked_up}, "
+            f"batches = {batches}, unstarted = '{unstarted}', turn_key = ?, patience = {patience}, "
+            f"due_until = DATEADD(second, {patience}, SYSUTCDATETIME()) WHERE {_RUN}",
+            [turn_key, self.key],
         )
 
-    def touch(self) -> None:
-        self._backend.execute(f"UPDATE {self._runs} SET touched_at = SYSUTCDATETIME() WHERE {_RUN}", [self.key])
+    def touch(self, batch: int) -> None:
+        """Note that this batch has started, and that the run is alive."""
+        self._backend.execute(
+            f"UPDATE {self._runs} SET touched_at = SYSUTCDATETIME(), unstarted = REPLACE(unstarted, '[{batch}]', ''), "
+            f"due_until = DATEADD(second, patience, SYSUTCDATETIME()) WHERE {_RUN}",
+            [self.key],
+        )
+
+    def set_overtaken(self, run_id: str) -> None:
+        self._backend.execute(f"UPDATE {self._runs} SET overtaken_by = ? WHERE {_RUN}", [run_id, self.key])
+
+    def batch_lock(self, index: int) -> str:
+        return f"batch {index} of the calls {self.key}"
+
+    def is_running(self, batches: int) -> bool:
+        for lock in map(self.batch_lock, range(batches)):
+            if not self._backend.try_lock(lock):
+                return True
+            self._backend.unlock(lock)
+        return False
 
     def close(self, state: str) -> None:
         with self._backend.transaction():
@@ -89,11 +122,20 @@ class Ledger:
             f"DELETE FROM {self.failures} WHERE {_RUN} AND position BETWEEN {first} AND {last}", [self.key]
         )
 
-    def record_failure(self, position: int, message: str) -> None:
+    def record_failure(self, position: int, message: str, parameters: Sequence[Parameter]) -> None:
+        from airflow_provider_etlsql.load.convert import texts_of  # A batch without failures needs no Arrow.
+
+        columns = "".join(f", c{n}" for n in range(len(parameters)))
+        with self._backend.read(
+            f"SELECT position{columns} FROM {self.snapshot.sql} WHERE position = {position}"
+        ) as rows:
+            [values] = [[texts_of(each)[0].as_py() for each in batch.columns[1:]] for batch in rows if len(batch)]
+        arguments = json.dumps(dict(zip((each.name for each in parameters), values, strict=True)), ensure_ascii=False)
         self.forget_failures(position, position)
         self._backend.execute(
-            f"INSERT INTO {self.failures} (run_key, position, message, failed_at) VALUES (?, ?, ?, SYSUTCDATETIME())",
-            [self.key, position, message[:2000]],
+            f"INSERT INTO {self.failures} (run_key, position, message, arguments, failed_at) "
+            "VALUES (?, ?, ?, ?, SYSUTCDATETIME())",
+            [self.key, position, message[:2000], arguments],
         )
 
     def newest_failure(self) -> object:
@@ -112,6 +154,15 @@ class Ledger:
     def _drop_tables(self) -> None:
         staging.drop(self._backend, self.snapshot)
         staging.drop(self._backend, self.done)
+
+
+def latest_key(backend: Backend, series_key: str) -> str:
+    """The key of the last of the runs that have had one id. The first of format 1 had the series' own."""
+    query = (
+        f"SELECT TOP 1 run_key FROM {own(backend, 'call_runs')} WHERE series_key = CAST(? AS char(32)) "
+        "ORDER BY touched_at DESC"
+    )
+    return str(backend.value(query, [series_key]) or series_key)
 
 
 def sweep(backend: Backend, but: str) -> None:

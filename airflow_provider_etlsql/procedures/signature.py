@@ -92,3 +92,9 @@ class Signature:
             raise EtlSqlError(
                 f"The value {excerpt(value)} for @{parameter.name} of {self.name} {misfit.reason}."
             ) from None
+
+
+def explain_return(code: int) -> str:
+    """SQL Server returns 10 minus the severity for an error that a procedure caught, unless RETURN gives a value."""
+    caught = ", as it does after catching an error of its own unless it ends in RETURN 0" if -15 <= code < 0 else ""
+    return f"returned {code}{caught}. If that is no failure, list it in success_codes."

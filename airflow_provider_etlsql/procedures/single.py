@@ -12,7 +12,7 @@ from airflow_provider_etlsql.backends.base import Backend, CommitUnknownError
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
 from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
-from airflow_provider_etlsql.procedures.signature import Call, Signature
+from airflow_provider_etlsql.procedures.signature import Call, Signature, explain_return
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.sources.python import from_exact_text
 from airflow_provider_etlsql.tsql.types import SqlType
@@ -45,9 +45,7 @@ def call(
                 with backend.transaction() if transaction else nullcontext():
                     result = _execute(backend, prepared)
                     if result.return_code not in success_codes:
-                        raise DatabaseError(
-                            f"It returned {result.return_code}. If that is no failure, list it in success_codes."
-                        )
+                        raise DatabaseError(f"It {explain_return(result.return_code)}")
             except DatabaseError as error:
                 raise DatabaseError(f"The procedure {signature.name} failed: {error}", error.number) from None
             except TransientError as error:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -17,9 +17,10 @@ from airflow_provider_etlsql.load.checking import CheckedRows
 from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.rejects import Rejects
-from airflow_provider_etlsql.procedures import ledger
+from airflow_provider_etlsql.procedures import ledger, turns
 from airflow_provider_etlsql.procedures.batches import CONCURRENCY, BatchRef, divide
 from airflow_provider_etlsql.procedures.signature import Signature
+from airflow_provider_etlsql.procedures.turns import Turn
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.sources.base import Batch, Source
@@ -40,29 +41,50 @@ def prepare(
     concurrency: int = CONCURRENCY,
     lock_timeout: float = LOCK_TIMEOUT,
     queues: bool = True,
+    turn: Turn | None = None,
 ) -> list[BatchRef]:
-    """Take the run's snapshot unless it has one. `columns` maps parameters to the source's columns."""
+    """Take the run's snapshot unless it has one. `columns` maps parameters to the source's columns.
+
+    Raises `NotYetError` while another run has the `turn`.
+    """
 
     def attempt() -> list[BatchRef]:
         with database.open(lock_timeout) as backend:
             signature = Signature.read(backend, procedure)
-            book = ledger.Ledger(backend, layout.key_of(run.key, signature.name.key))
             layout.ensure(backend)
-            ledger.sweep(backend, but=book.key)
-            backend.lock(book.key)
+            series = layout.key_of(run.key, signature.name.key)
+            key = layout.key_of(series, run.incarnation) if run.incarnation else ledger.latest_key(backend, series)
+            book = ledger.Ledger(backend, key)
+            ledger.sweep(backend, but=key)
+            backend.lock(key)
             entry = book.entry()
             if entry and entry.state != "reading":
                 log.info(
                     "This run has its snapshot of %s rows already. The lookup is not repeated.", f"{entry.row_count:,}"
                 )
-                return divide(book.key, entry.row_count, concurrency, queues)
-            count = _take(backend, book, source, _Binding(signature, columns, constants), run)
-            return divide(book.key, count, concurrency, queues)
+                return divide(key, entry.row_count, concurrency, queues)
+            earlier = turns.take(backend, book, turn) if turn else []
+            with _snapshot(backend, book, source, _Binding(signature, columns, constants), run, series) as found:
+                batches = divide(key, found.rows, concurrency, queues)
+                with backend.transaction():  # before the source commits whatever it changed itself
+                    book.ready(*found, len(batches), turn.key if turn else None, turn.patience if turn else 0)
+                    if earlier and (entry := book.entry()):
+                        turns.overtake(backend, entry, earlier)
+            log.info("The lookup found %s rows.", f"{found.rows:,}")
+            return batches
 
     return with_retries(attempt)
 
 
-def _take(backend: Backend, book: ledger.Ledger, source: Source, binding: _Binding, run: Run) -> int:
+class _Found(NamedTuple):
+    rows: int
+    columns: int
+
+
+@contextmanager
+def _snapshot(
+    backend: Backend, book: ledger.Ledger, source: Source, binding: _Binding, run: Run, series: str
+) -> Iterator[_Found]:
     signature = binding.signature
     try:
         with source.open(binding) as batches:
@@ -78,17 +100,15 @@ def _take(backend: Backend, book: ledger.Ledger, source: Source, binding: _Bindi
                 for each in signature.parameters
                 if each.output and each.default in (None, "unknown") and each not in parameters
             ]
-            book.begin(run.run_id, signature.name, parameters + spare)
+            book.begin(run.run_id, series, signature.name, parameters + spare)
             with rows.read() as checked:
                 count = staging.fill(backend, book.snapshot, _renumbered(checked, len(spare)), keyed=True)
             rejects.check(count)
-            book.ready(count)  # before the source commits whatever it changed itself
+            yield _Found(count, len(parameters) - len(constants))
     except BaseException:
         with suppress(EtlSqlError):
             book.abandon()
         raise
-    log.info("The lookup found %s rows.", f"{count:,}")
-    return count
 
 
 def _renumbered(batches: Iterator[pa.RecordBatch], spare: int) -> Iterator[pa.RecordBatch]:

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from airflow_provider_etlsql.schema import attachments, compare_others, extras, obstacles, ordering
-from airflow_provider_etlsql.schema.comparison import Comparison
+from airflow_provider_etlsql.schema import attachments, compare_others, extras, obstacles, ordering, script_checks
+from airflow_provider_etlsql.schema.compare_tables import part_label
+from airflow_provider_etlsql.schema.comparison import Comparison, signature_blockers
 from airflow_provider_etlsql.schema.equivalence import Wanted
-from airflow_provider_etlsql.schema.module_steps import add_module_steps
-from airflow_provider_etlsql.schema.objects import ATTACHMENTS, Key, describe, module_sql, name_of
+from airflow_provider_etlsql.schema.module_steps import add_module_steps, restated_order
+from airflow_provider_etlsql.schema.objects import (
+    ATTACHMENTS,
+    Key,
+    describe,
+    excludable_names,
+    matches,
+    module_sql,
+    name_of,
+)
 from airflow_provider_etlsql.schema.project import Project
 from airflow_provider_etlsql.schema.renames import Renamed
 from airflow_provider_etlsql.schema.steps import Phase, Plan, Step
 from airflow_provider_etlsql.schema.table_steps import add_table_steps
 from airflow_provider_etlsql.schema.type_locks import deadlock_notes
 from airflow_provider_etlsql.tsql import render
-from airflow_provider_etlsql.tsql.model import Definition, Hidden, Module, Sequence, Table, Unmanaged
+from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Hidden, Module, Sequence, Table, Unmanaged
 from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.renaming import names_in
 
 
 def compare(
@@ -34,6 +44,8 @@ def compare(
     add_module_steps(found)
     _add_other_steps(found)
     attachments.add_steps(found, drop)
+    plan.blockers += (*script_checks.blockers(project.before + project.after), *_absent_parents(found))
+    plan.blockers += _idle_excludes(found)
     plan.notes += deadlock_notes(found)
     _sort(found)
     return plan
@@ -56,6 +68,9 @@ def _comparable(project: Project, catalog: Mapping[Key, Definition], plan: Plan)
                 sql = render.create(
                     replace(wanted, sql=module_sql(wanted, "ALTER")) if isinstance(wanted, Module) else wanted
                 )
+                if isinstance(wanted, Module):
+                    sql += restated_order(wanted, live)
+                    plan.blockers += signature_blockers(project, live)
                 plan.unverified.append(Step(Phase.ATTACHMENTS, f"restate {describe(wanted)}", tuple(sql), place))
         elif live and live.kind != wanted.kind and not (isinstance(live, Module) and isinstance(wanted, Module)):
             plan.blockers.append(
@@ -80,6 +95,31 @@ def _add_other_steps(found: Comparison) -> None:
             found.plan.notes.append(
                 f"The {describe(wanted)} started elsewhere. It is not restarted, as numbers could repeat."
             )
+
+
+def _absent_parents(found: Comparison) -> Iterator[str]:
+    """A pre-deployment script may yet create the table, so one that names it is trusted to."""
+    present = {name_of(each).lower() for each in found.live.values()} - {name_of(each).lower() for each in found.gone}
+    present |= {name_of(each).lower() for each in found.project.definitions.values()}
+    scripted = {word for batch in found.project.before for word in names_in(batch.sql)}
+    for table in (each for each in found.wanted.values() if isinstance(each, Table)):
+        for key in table.all(ForeignKey):
+            if str(key.parent).lower() not in present and key.parent.name.lower() not in scripted:
+                yield (
+                    f"{found.project.place_of(table.name, key)}: the {part_label(table.name, key)} references "
+                    f"{key.parent}, which the database would not have. Deploy that table too, or exclude the foreign "
+                    "key."
+                )
+
+
+def _idle_excludes(found: Comparison) -> Iterator[str]:
+    """A misspelt exclude would leave in what was meant to be left out."""
+    if not found.project.unmatched_excludes:
+        return
+    names = [name for each in found.live.values() for name in excludable_names(each)]
+    for pattern in found.project.unmatched_excludes:
+        if not any(matches(name, [pattern]) for name in names):
+            yield f"exclude names {pattern!r}, which matches no file and nothing in the project or the database."
 
 
 def _sort(found: Comparison) -> None:

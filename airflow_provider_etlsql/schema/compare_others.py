@@ -46,6 +46,11 @@ def refusal(wanted: Definition, live: Definition) -> str | None:
                 f"The {describe(wanted)} belongs to {current}, not {owner}. "
                 "Changing that drops permissions, so do it by hand."
             )
+        case Owned(_, "role", str(owner)), Owned(_, _, str(current), True) if owner.lower() != current.lower():
+            return (
+                f"The {describe(wanted)} belongs to {current}, not {owner}. "
+                "Changing that drops the permissions that others have on the role, so do it by hand."
+            )
         case AliasType(), AliasType() if wanted != live:
             return f"The {describe(wanted)} differs, and SQL Server cannot alter a type. Give the new one a new name."
         case Sequence(), Sequence() if wanted.type != live.type:

@@ -8,8 +8,9 @@ from airflow_provider_etlsql.schema.compare_tables import TableChanges
 from airflow_provider_etlsql.schema.objects import Key, object_key
 from airflow_provider_etlsql.schema.project import Project
 from airflow_provider_etlsql.schema.renames import Renamed
+from airflow_provider_etlsql.schema.script_checks import signed_again
 from airflow_provider_etlsql.schema.steps import Plan, Step
-from airflow_provider_etlsql.tsql.model import Definition, Module, Table
+from airflow_provider_etlsql.tsql.model import Definition, Hidden, Module, Table
 from airflow_provider_etlsql.tsql.names import Name
 
 
@@ -41,3 +42,16 @@ class Comparison:
     def declared_table(self, name: Name) -> Table | None:
         found = self.wanted.get(object_key(name))
         return found if isinstance(found, Table) else None
+
+    def refuse_to_unsign(self, name: Name) -> None:
+        self.plan.blockers += signature_blockers(self.project, self.live.get(object_key(name)))
+
+
+def signature_blockers(project: Project, live: Definition | None) -> list[str]:
+    """A signature cannot be restored without the certificate's private key."""
+    if not isinstance(live, Module | Hidden) or not live.signed or live.name in signed_again(project.after):
+        return []
+    return [
+        f"{live.name} is signed, and altering or refreshing it drops the signature. "
+        "Sign it again in the post-deployment script, with ADD SIGNATURE."
+    ]

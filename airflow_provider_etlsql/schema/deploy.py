@@ -11,8 +11,9 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.retry import with_retries
+from airflow_provider_etlsql.schema import approval, script_checks
 from airflow_provider_etlsql.schema.options import DeployOptions
-from airflow_provider_etlsql.schema.planning import Known, Planner, done_renames
+from airflow_provider_etlsql.schema.planning import Known, Planner, done_renames, hiding_variables
 from airflow_provider_etlsql.schema.sqlcmd import SqlBatch
 from airflow_provider_etlsql.schema.steps import Plan
 from airflow_provider_etlsql.store import layout
@@ -29,7 +30,12 @@ def deploy(
     run_id: str | None = None,
 ) -> Plan:
     """Return the plan that was applied. With `approved`, the plan must have that fingerprint."""
-    planner = Planner.of(database, path, options or DeployOptions(), scratch_database)
+    options = options or DeployOptions()
+    with hiding_variables(options.variables):
+        return _deploy(database, Planner.of(database, path, options, scratch_database), approved, run_id)
+
+
+def _deploy(database: Database, planner: Planner, approved: str | None, run_id: str | None) -> Plan:
     # A retry of an approved deploy that did commit must find its own record, not a changed database.
     deploy_id = layout.key_of(run_id, approved) if approved and run_id else uuid.uuid4().hex
     applied = Plan(project_hash=planner.project.digest)
@@ -57,11 +63,9 @@ def deploy(
 def _settle_plan(backend: Backend, planner: Planner, known: Known, approved: str | None) -> Plan:
     """Run the pre-deployment scripts, which may mend data or do a step by hand, and plan what is left."""
     plan = planner.plan(backend, known, locking=True)
-    if approved is not None and plan.fingerprint != approved:
-        raise EtlSqlError(
-            "The project or the database has changed since the plan was approved. Nothing was deployed. Plan again."
-        )
-    if planner.project.before:
+    accepted = None if approved is None else approval.approved_losses(plan, approved)
+    # A script that cannot succeed is not begun, so that the reason given is the plan's.
+    if planner.project.before and not any(script_checks.blockers(planner.project.before + planner.project.after)):
         _run_scripts(backend, planner.project.before)
         seen = {step.summary for step in plan.steps}
         plan = planner.plan(backend, Known(planner.read_live(backend), known.stored), locking=True)
@@ -70,6 +74,8 @@ def _settle_plan(backend: Backend, planner: Planner, known: Known, approved: str
                 plan.blockers.append(
                     f"After the pre-deployment script there is a step that was not approved: {step.summary}."
                 )
+    if accepted is not None:
+        plan.blockers += approval.greater_losses(plan, accepted)
     if plan.blockers:
         raise EtlSqlError("\n  ".join(["The deploy is refused, and nothing was changed:", *plan.blockers]))
     return plan
@@ -83,8 +89,9 @@ def _apply(backend: Backend, planner: Planner, plan: Plan) -> None:
 
 
 def _run_scripts(backend: Backend, batches: list[SqlBatch]) -> None:
-    for batch in batches:
-        _run(backend, [batch.sql], f"{batch.start}: the batch that starts here failed")
+    for batch in (part for each in batches for part in each.by_file()):
+        others = f", and runs on into {', '.join(batch.files[1:])}," if batch.files[1:] else ""
+        _run(backend, [batch.sql], f"{batch.start}: the batch that starts here{others} failed")
 
 
 def _run(backend: Backend, batches: Iterable[str], failure: str) -> None:

@@ -18,8 +18,10 @@ from airflow_provider_etlsql.schema.objects import (
 )
 from airflow_provider_etlsql.schema.steps import Phase, Step
 from airflow_provider_etlsql.tsql import render
-from airflow_provider_etlsql.tsql.model import Module, Table
+from airflow_provider_etlsql.tsql.model import Definition, Hidden, Module, Table
 from airflow_provider_etlsql.tsql.names import Name, literal
+from airflow_provider_etlsql.tsql.renaming import names_in
+from airflow_provider_etlsql.tsql.tokens import Reader
 
 
 def add_module_steps(found: Comparison) -> None:
@@ -33,6 +35,7 @@ def add_module_steps(found: Comparison) -> None:
     changed |= {name for name in written if object_key(name) in found.live}
     for module in ordering.dependants(changed, modules, lambda each: function_kind(each) in ("view", "inline")):
         if module.name not in written and not is_schema_bound(module):
+            found.refuse_to_unsign(module.name)
             procedure = "sp_refreshview" if module.kind == "view" else "sp_refreshsqlmodule"
             call = f"EXEC {procedure} {literal(module.name.sql)};"
             found.add(Step(Phase.OBJECTS, f"refresh {describe(module)}", (call,)), key_of(module), module.name)
@@ -69,7 +72,19 @@ def _write(found: Comparison, module: Module) -> bool:
         written = False
     else:  # ALTER TRIGGER enables it, as CREATE does.
         sql, written = render.create(replace(module, sql=module_sql(module, verb))), True
+        found.refuse_to_unsign(module.name)
+        sql += restated_order(module, found.live.get(key_of(module)))
     if sql:
         phase = Phase.OBJECTS if module.kind in ("view", "function") else Phase.ROUTINES
         found.add(Step(phase, f"{verb.lower()} {describe(module)}", tuple(sql)), key_of(module), module.name)
     return written
+
+
+def restated_order(module: Module, live: Definition | None) -> list[str]:
+    """Altering a trigger drops its first or last place. It gets that back for the events that it still has."""
+    if not isinstance(live, Module | Hidden) or not live.order:
+        return []
+    reader = Reader(module.sql)
+    reader.until("FOR", "AFTER", "INSTEAD")
+    events = set() if reader.at("INSTEAD") else names_in(reader.until("AS"))
+    return render.trigger_order(module.name, (each for each in live.order if each[1].lower() in events))

@@ -64,6 +64,12 @@ def name_of(definition: Definition) -> str:
     return str(definition.name)
 
 
+def excludable_names(definition: Definition) -> list[str]:
+    """Its own name, and those of a table's indexes and constraints."""
+    parts = definition.parts if isinstance(definition, Table) else ()
+    return [name_of(definition), *(f"{name_of(definition)}.{part.name}" for part in parts if part.name)]
+
+
 def describe(definition: Definition) -> str:
     match definition:
         case Membership(role, member):
@@ -81,8 +87,8 @@ def describe(definition: Definition) -> str:
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Match in any letter case, with * and ? as wildcards. What is below a matching name matches too."""
-    bare = re.sub(r"[\[\]]", "", name.lower())
-    cleaned = (re.sub(r"[\[\]]", "", pattern.lower()) for pattern in patterns)
+    bare = re.sub(r"[\[\]]", "", name.lower().replace("\\", "/"))
+    cleaned = (re.sub(r"[\[\]]|^\./", "", pattern.lower().replace("\\", "/")) for pattern in patterns)
     return any(fnmatchcase(bare, pattern) or fnmatchcase(bare, f"{pattern}[./]*") for pattern in cleaned)
 
 

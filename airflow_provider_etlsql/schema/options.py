@@ -29,3 +29,4 @@ class DeployOptions:
     def __post_init__(self) -> None:
         if not all(isinstance(each, list | tuple) for each in (self.exclude, self.allow_data_loss)):
             raise EtlSqlError("exclude and allow_data_loss each take a list of names.")
+        object.__setattr__(self, "variables", {name: str(value) for name, value in self.variables.items()})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, UnsupportedError
+from airflow_provider_etlsql.redaction import without_variables
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.schema import scratch
 from airflow_provider_etlsql.schema.compare import compare
@@ -20,7 +21,7 @@ from airflow_provider_etlsql.schema.objects import Key, key_of, object_key
 from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.schema.project import Project, read_project
 from airflow_provider_etlsql.schema.renames import Renamed, apply_renames
-from airflow_provider_etlsql.schema.steps import Plan, Risk, Step
+from airflow_provider_etlsql.schema.steps import Loss, Plan, Risk, Step
 from airflow_provider_etlsql.store import layout
 from airflow_provider_etlsql.tsql.model import Table
 from airflow_provider_etlsql.tsql.names import Name, quote
@@ -30,13 +31,25 @@ from airflow_provider_etlsql.tsql.tokens import Reader
 def plan(
     database: Database, path: Path, options: DeployOptions | None = None, scratch_database: Database | None = None
 ) -> Plan:
-    planner = Planner.of(database, path, options or DeployOptions(), scratch_database)
+    options = options or DeployOptions()
 
     def attempt() -> Plan:
-        with database.open(planner.options.lock_timeout) as backend:
+        with database.open(options.lock_timeout) as backend:
             return planner.plan(backend, planner.learn(backend))
 
-    return with_retries(attempt)
+    with hiding_variables(options.variables):
+        planner = Planner.of(database, path, options, scratch_database)
+        return with_retries(attempt)
+
+
+@contextmanager
+def hiding_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    """An error may quote the T-SQL, and a SQLCMD variable in that may hold a secret."""
+    try:
+        yield
+    except EtlSqlError as error:
+        error.args = (without_variables(str(error), variables),)
+        raise error from None
 
 
 @dataclass(frozen=True)
@@ -85,16 +98,16 @@ class Planner:
         allowed = {_subject(name) for name in self.options.allow_data_loss}
         result = compare(self.project, known.stored, known.renamed, self.options.drop, allowed)
         result.notes += (note for wanted in known.stored.values() for note in scratch.unseen(wanted))
-        result.scripts = list(dict.fromkeys(batch.start.file for batch in self.project.before + self.project.after))
-        result.project_hash = self.project.digest
+        result.scripts = self.project.scripts
+        result.project_hash, result.variables = self.project.digest, self.options.variables
         basis = (
             self.project.digest,
             sorted(map(repr, known.renamed.live.values())),
             [step.sql for step in result.steps],
             sorted(allowed),
         )
-        result.fingerprint = hashlib.sha256(repr(basis).encode()).hexdigest()[:32]
-        counter = _Counter(backend, known.renamed, allowed, locking, result.blockers)
+        result.digest = hashlib.sha256(repr(basis).encode()).hexdigest()[:32]
+        counter = _Counter(backend, known.renamed, allowed, locking, result.blockers, result.losses)
         result.steps = [counter.weigh(step) for step in result.steps]
         return result
 
@@ -134,6 +147,7 @@ class _Counter:
     allowed: set[str]
     locking: bool
     blockers: list[str]
+    losses: dict[Loss, int]
 
     def weigh(self, step: Step) -> Step:
         for risk in step.risks:
@@ -141,7 +155,10 @@ class _Counter:
                 self.blockers.append(
                     f"Will not {step.summary}: a security policy hides rows, so the loss cannot be counted."
                 )
-            if not (count := self._count(risk)):
+            count = self._count(risk)
+            if risk.subject:
+                self.losses[Loss(step.summary, risk.what)] = count
+            if not count:
                 continue
             warning = f"{count:,} {risk.what}"
             if risk.subject is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.schema.manifest import REFACTOR_LOG, Rename, read_manifest
-from airflow_provider_etlsql.schema.objects import Key, describe, key_of, matches, name_of, object_key
+from airflow_provider_etlsql.schema.objects import Key, describe, excludable_names, key_of, matches, name_of, object_key
 from airflow_provider_etlsql.schema.sqlcmd import Expander, Place, SqlBatch
 from airflow_provider_etlsql.tsql.definitions import Statement, Switch, read_definition
 from airflow_provider_etlsql.tsql.model import (
@@ -42,6 +42,8 @@ class Project:
     excluded: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     digest: str = ""
+    scripts: list[str] = field(default_factory=list)  # the files that `before` and `after` come from
+    unmatched_excludes: list[str] = field(default_factory=list)
 
     def place_of(self, table: Name, part: Part) -> Place | None:
         return self.places.get((*object_key(table), part.name or "")) or self.places.get(object_key(table))
@@ -49,39 +51,47 @@ class Project:
 
 def read_project(path: Path, variables: Mapping[str, str] | None = None, exclude: Sequence[str] = ()) -> Project:
     manifest = read_manifest(path)
-    expander = Expander(manifest.root, {**manifest.variables, **(variables or {})})
+    expander = Expander(manifest.root, {**manifest.variables, **(variables or {})}, exclude)
     project = Project(renames=manifest.renames, excluded=list(exclude), notes=manifest.notes)
     for files, batches in ((manifest.before, project.before), (manifest.after, project.after)):
         for file in files:
-            if matches(expander.name_of(file), exclude):
-                project.notes.append(f"Excluded: the script {expander.name_of(file)}")
-            else:
-                batches.extend(expander.batches(file, script=True))
+            batches.extend(expander.batches(file, script=True))
+    project.scripts = list(dict.fromkeys(file for batch in project.before + project.after for file in batch.files))
     sources = [
         batch
         for file in manifest.objects
         if file.resolve() not in expander.included
         for batch in expander.batches(file, script=False)
     ]
+    project.notes += (f"Excluded: the script {name}" for name in dict.fromkeys(expander.left_out))
     if not (sources or project.before or project.after):
         raise EtlSqlError(f"{path} holds no SQL.")
     texts = [" ".join(batch.sql.splitlines()).strip() for batch in (*project.before, *sources, *project.after)]
     project.digest = hashlib.sha256(repr((texts, project.renames)).encode()).hexdigest()
-    _assemble(project, [each for batch in sources for each in _statements(batch)])
+    statements = [each for batch in sources for each in _statements(batch)]
+    _assemble(project, statements)
+    names = {*expander.seen, *(name for statement, _ in statements for name in _excludable(statement))}
+    project.unmatched_excludes = [each for each in exclude if not any(matches(name, [each]) for name in names)]
     project.excluded.append(str(REFACTOR_LOG))
     return project
 
 
+def _excludable(statement: Statement) -> list[str]:
+    if isinstance(statement, Addition):
+        return [f"{statement.table}.{part.name}" for part in statement.parts if part.name]
+    return [] if isinstance(statement, Switch) else excludable_names(statement)
+
+
 def _statements(batch: SqlBatch) -> Iterator[tuple[Statement, Place]]:
-    reader, line, offset = Reader(batch.sql), batch.place.line, 0
+    reader, line, offset = Reader(batch.sql), 0, 0
     try:
         while not reader.done:
             if reader.accept(";"):
                 continue
             line, offset = line + batch.sql.count("\n", offset, reader.peek().start), reader.peek().start
-            yield from ((statement, Place(batch.place.file, line)) for statement in read_definition(reader))
+            yield from ((statement, batch.places[line]) for statement in read_definition(reader))
     except SqlSyntaxError as error:
-        raise EtlSqlError(f"{Place(batch.place.file, batch.place.line + error.line - 1)}: {error}") from None
+        raise EtlSqlError(f"{batch.places[min(error.line, len(batch.places)) - 1]}: {error}") from None
 
 
 def _assemble(project: Project, statements: list[tuple[Statement, Place]]) -> None:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from airflow_provider_etlsql.schema.objects import matches
 from airflow_provider_etlsql.text import read_text
 from airflow_provider_etlsql.tsql.scripts import batches
-from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError, tokenize
+from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError, Token, tokenize
 
 _VARIABLE = re.compile(r"\$\(([\w-]+)\)")
 _COMMAND = re.compile(r"[ \t]*:(\w+)[ \t]*(.*?)\s*$")
+_REACHING_ON = frozenset("DECLARE BEGIN RETURN GOTO : PROCEDURE PROC TRIGGER FUNCTION VIEW".split())
 _MOST_BYTES, _MOST_INCLUDES = 256 << 20, 10_000
 
 
@@ -28,11 +30,43 @@ class Place:
 
 @dataclass(frozen=True)
 class SqlBatch:
-    """`place` is that of the text's first line, and `start` that of its first statement."""
+    """`places` has one entry for each of the text's lines, which :r may have taken from several files."""
 
     sql: str
-    place: Place
-    start: Place
+    places: Sequence[Place]
+
+    def place_at(self, offset: int) -> Place:
+        return self.places[self.sql.count("\n", 0, offset)]
+
+    @property
+    def start(self) -> Place:
+        return self.place_at(next(tokenize(self.sql)).start)
+
+    @property
+    def files(self) -> list[str]:
+        """Those that give it more than comments."""
+        return list(dict.fromkeys(self.places[line].file for line, _ in self._tokens_by_line()))
+
+    def by_file(self) -> Iterator[SqlBatch]:
+        """Cut it where a file ends a statement and nothing before could reach past that, so an error has one file."""
+        lines, start, depth = self.sql.split("\n"), 0, 0
+        previous_line, previous_key = 0, ""
+        for line, token in self._tokens_by_line():
+            is_between_statements = previous_key == ";" and depth == 0 and token.key != "ELSE"
+            if is_between_statements and self.places[line].file != self.places[previous_line].file:
+                yield SqlBatch("\n".join(lines[start:line]) + "\n", self.places[start : line + 1])
+                start = line
+            if token.key in _REACHING_ON:
+                break
+            depth += {"(": 1, ")": -1}.get(token.key, 0)
+            previous_line, previous_key = line, token.key
+        yield SqlBatch("\n".join(lines[start:]), self.places[start:])
+
+    def _tokens_by_line(self) -> Iterator[tuple[int, Token]]:
+        line, offset = 0, 0
+        for token in tokenize(self.sql):
+            line, offset = line + self.sql.count("\n", offset, token.start), token.start
+            yield line, token
 
 
 def find_path(base: Path, written: str) -> Path:
@@ -46,8 +80,10 @@ def find_path(base: Path, written: str) -> Path:
 
 
 class Expander:
-    def __init__(self, root: Path, variables: Mapping[str, str]) -> None:
-        self._root = root
+    def __init__(self, root: Path, variables: Mapping[str, str], exclude: Sequence[str] = ()) -> None:
+        self._root, self._exclude = root, exclude
+        self.seen: set[str] = set()  # every file's names, as `exclude` may give them
+        self.left_out: list[str] = []
         self._variables = {name.lower(): str(value) for name, value in variables.items()}
         self.included: set[Path] = set()
         self._includes = 0
@@ -61,7 +97,7 @@ class Expander:
         lines = list(self._lines(path, script, ()))
         try:
             return [
-                SqlBatch(sql, lines[first - 1][1], lines[first - 1 + sql.count("\n", 0, next(tokenize(sql)).start)][1])
+                SqlBatch(sql, [place for _, place in lines[first - 1 : first + sql.count("\n")]])
                 for first, sql in batches("".join(text for text, _ in lines))
             ]
         except SqlSyntaxError as error:
@@ -69,6 +105,12 @@ class Expander:
 
     def _lines(self, path: Path, script: bool, parents: tuple[Path, ...]) -> Iterator[tuple[str, Place]]:
         name = self.name_of(path)
+        names = [name, path.name] if script else [name]
+        self.seen.update(names)
+        if script and any(matches(each, self._exclude) for each in names):
+            self.left_out.append(name)
+            self._note_includes(path)
+            return
         if path.is_file() and path.stat().st_size > _MOST_BYTES:
             raise EtlSqlError(f"{name} is larger than {_MOST_BYTES >> 20} MB.")
         text = re.sub(r"\r(?!\n)", "\n", read_text(path, name))
@@ -86,6 +128,15 @@ class Expander:
             else:
                 self._obey(command.group(1).lower(), command.group(2), place)
 
+    def _note_includes(self, path: Path) -> None:
+        """What an excluded script includes is no object's file either, and may be excluded too."""
+        for written in re.findall(r"^[ \t]*:r[ \t]+(.*?)\s*$", read_text(path, self.name_of(path)), re.I | re.M):
+            other = _included_path(path, written)
+            if other.is_file() and other not in self.included:
+                self.included.add(other)
+                self.seen.update((self.name_of(other), other.name))
+                self._note_includes(other)
+
     def _substitute(self, line: str, offset: int, kinds: Mapping[int, str], script: bool, place: Place) -> str:
         def value(match: re.Match[str]) -> str:
             kind, name = kinds.get(offset + match.start()), match.group(1)
@@ -100,7 +151,7 @@ class Expander:
     def _include(
         self, path: Path, written: str, place: Place, parents: tuple[Path, ...]
     ) -> Iterator[tuple[str, Place]]:
-        other = find_path(path.parent, re.sub(r"\s+--.*|;$", "", written).replace('"', "")).resolve()
+        other = _included_path(path, written)
         self._includes += 1
         if not other.is_file():
             raise EtlSqlError(f"{place}: there is no file {written}.")
@@ -116,6 +167,10 @@ class Expander:
             raise EtlSqlError(
                 f"{place}: of SQLCMD's commands, only :r, :setvar NAME VALUE and :on error exit are supported."
             )
+
+
+def _included_path(path: Path, written: str) -> Path:
+    return find_path(path.parent, re.sub(r"\s+--.*|;$", "", written).replace('"', "")).resolve()
 
 
 def _kinds(text: str, name: str) -> dict[int, str]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from typing import NamedTuple
 
+from airflow_provider_etlsql.redaction import without_variables
 from airflow_provider_etlsql.schema.sqlcmd import Place
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -57,6 +60,13 @@ class Step:
     turn: int = 0  # orders one owner's steps within a phase
 
 
+class Loss(NamedTuple):
+    """One way in which a step may lose values."""
+
+    step: str
+    what: str
+
+
 @dataclass
 class Plan:
     """`blockers` stop a deploy. `extras` are in the database only, and count as drift; `notes` do not."""
@@ -68,13 +78,19 @@ class Plan:
     unverified: list[Step] = field(default_factory=list)  # harmless to repeat, and impossible to compare
     scripts: list[str] = field(default_factory=list)
     project_hash: str = ""
-    fingerprint: str = ""
+    digest: str = ""  # of the project, the catalog and the steps
+    losses: dict[Loss, int] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # whose values are never shown
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.digest}-{'.'.join(map(str, self.losses.values()))}" if any(self.losses.values()) else self.digest
 
     def drifted(self, ignore_extras: bool = False) -> bool:
         return bool(self.steps or self.blockers or (self.extras and not ignore_extras))
 
     def report(self) -> dict[str, object]:
-        """The plan for XCom and --json. It leaves out the T-SQL, which may hold a SQLCMD variable's secret."""
+        """The plan for XCom and --json. It leaves out the T-SQL, which may be long."""
         return {
             "steps": len(self.steps),
             "destructive": sum(bool(step.warnings) for step in self.steps),
@@ -92,6 +108,9 @@ class Plan:
         sections = {
             "The deploy would be refused": self.blockers,
             "In the database but not in the project, and left alone": self.extras,
+            "Restated on every deploy, because the catalog does not show them": [
+                each.summary for each in self.unverified
+            ],
             "Scripts that run on every deploy": self.scripts,
             "Notes": self.notes,
         }
@@ -100,7 +119,8 @@ class Plan:
         return "\n".join(lines)
 
     def script(self) -> str:
-        return "".join(
+        script = "".join(
             f"-- {number}. {' '.join(step.summary.split())}\n" + "".join(f"{sql}\nGO\n" for sql in step.sql) + "\n"
             for number, step in enumerate(self.steps, 1)
         )
+        return without_variables(script, self.variables)

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.tsql.model import Column
 
 
@@ -23,12 +24,16 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """A file or a query, as messages name it. `doubt` says why its read may have skipped rows, if it may."""
+    """A file or a query, as messages name it. `doubt` says why its read may have skipped rows, if it may.
+
+    `connection` is the one that a T-SQL source is read on.
+    """
 
     name: str
     unit: str = "line"
     encoding: str | None = None
     doubt: str | None = None
+    connection: Backend | None = field(default=None, compare=False)
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"

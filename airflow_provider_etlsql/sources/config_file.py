@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.sources.base import Batch, Target
+from airflow_provider_etlsql.sources.base import Batch, Origin, Target
 from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.sources.header import name_at
 from airflow_provider_etlsql.sources.options import FileOptions
@@ -81,7 +81,7 @@ class ConfigFile:
         records = self._json()
         names = dict.fromkeys(name for record in records for name in record) or target.default_names
         columns = {name: to_arrow([record.get(name) for record in records]) for name in names}
-        yield numbered(iter([pa.record_batch(columns)]), self.file.name)
+        yield numbered(iter([pa.record_batch(columns)]), Origin(self.file.name, unit="row"))
 
     def _json(self) -> list[dict[str, Any]]:
         with self.file.local() as path:

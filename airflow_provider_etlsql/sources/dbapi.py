@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.python import to_arrow
 from airflow_provider_etlsql.sources.query import Batches, Needs, Selection, Session
@@ -52,6 +53,8 @@ class DbApiReadable:
 
 
 class _DbApiSession:
+    backend: Backend | None = None
+
     def __init__(self, readable: DbApiReadable, connection: Any, thread: ThreadPoolExecutor) -> None:
         self._readable, self._connection, self._thread = readable, connection, thread
         self.doubt = "the connection did not take the isolation level SERIALIZABLE" if readable.may_lock else None

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
+from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Origin, Target
 from airflow_provider_etlsql.sources.python import to_records
@@ -52,6 +53,8 @@ class Selection:
 
 class Session(Protocol):
     """An open connection to read from, of any kind of database."""
+
+    backend: Backend | None
 
     def statement(self, selection: Selection) -> tuple[str, Any]:
         """The SQL that reads the selection, and its parameters."""
@@ -103,20 +106,22 @@ class QuerySource:
     @contextmanager
     def open(self, target: Target) -> Iterator[Iterator[Batch]]:
         needs = self.needs if self.reshape else replace(self.needs, uses_column=lambda name: bool(target.column(name)))
-        with self._read(needs) as (batches, doubt):
-            yield numbered(self.reshape(batches, target) if self.reshape else batches, str(self.selection), doubt)
+        with self._read(needs) as (batches, origin):
+            yield numbered(self.reshape(batches, target) if self.reshape else batches, origin)
 
     def records(self) -> Generator[dict[str, Any], None, None]:
         with self._read(self.needs) as (batches, _):
             yield from (record for batch in batches for record in to_records(batch))
 
     @contextmanager
-    def _read(self, needs: Needs) -> Iterator[tuple[Batches, str | None]]:
+    def _read(self, needs: Needs) -> Iterator[tuple[Batches, Origin]]:
         with self.readable.session() as session:
             statement = session.statement(self.selection)
             session.prepare(statement[0], replace(needs, steady="if free") if needs.allow_unsteady else needs)
             with session.read(*(self.narrow(session, *statement) if self.narrow else statement)) as batches:
-                yield self._with_a_result(batches), None if needs.allow_unsteady else session.doubt
+                doubt = None if needs.allow_unsteady else session.doubt
+                origin = Origin(str(self.selection), unit="row", doubt=doubt, connection=session.backend)
+                yield self._with_a_result(batches), origin
 
     def _with_a_result(self, batches: Batches) -> Batches:
         first = next(batches, None)
@@ -126,8 +131,8 @@ class QuerySource:
         yield from batches
 
 
-def numbered(batches: Batches, name: str, doubt: str | None = None) -> Iterator[Batch]:
-    origin, count = Origin(name, unit="row", doubt=doubt), 0
+def numbered(batches: Batches, origin: Origin) -> Iterator[Batch]:
+    count = 0
     for batch in batches:
         yield Batch(
             origin, batch.schema.names, pa.arange(count + 1, count + 1 + len(batch)), batch.columns, batch.columns

@@ -56,6 +56,7 @@ class TsqlReadable:
 
 class _TsqlSession:
     def __init__(self, backend: Backend) -> None:
+        self.backend: Backend | None = backend
         self._backend, self._needs = backend, Needs()
         self._levels = [_DEFAULT_LEVEL]  # the session's, and those to fall back on
         self._is_versioned, self._checks_values = True, False

@@ -8,9 +8,15 @@ from importlib import resources
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
-from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.names import Name, literal, quote
 
 FORMAT = 2
+
+_GUARD = """IF EXISTS (SELECT 1 FROM sys.database_principals WHERE name = {user} AND type IN ('R', 'G', 'X'))
+    OR EXISTS (SELECT 1 FROM sys.database_permissions WHERE class = 3 AND major_id = SCHEMA_ID({schema})
+               AND state <> 'D' AND grantee_principal_id <> DATABASE_PRINCIPAL_ID({user}))
+    THROW 50000, {refusal}, 1;
+"""
 
 
 def own(backend: Backend, table: str) -> str:
@@ -30,17 +36,26 @@ def setup_batches(schema: str) -> list[str]:
     return [f"CREATE SCHEMA {quote(schema)};", *steps]
 
 
-def grant_batches(schema: str, user: str) -> list[str]:
-    """What a login needs to make and use work tables.
+def grant_batches(schema: str, user: str, share: bool = False) -> list[str]:
+    """What a login needs to make and use work tables. Whoever has it can read and alter all that the schema holds.
 
     The schema gets an owner of its own: with ALTER on a schema of dbo's, one could reach all of dbo's tables.
     """
-    rights, owner = "SELECT, INSERT, UPDATE, DELETE, ALTER", quote(f"{schema}_owner")
+    owner = f"{schema}_owner"
+    refusal = (
+        f"Others use the work schema {schema}, or {user} is a role or a group, and each could read and alter the "
+        "others' rows. Give each login its own with --schema and the connection extra work_schema, or run setup-sql "
+        "with --share."
+    )
+    guard = _GUARD.format(schema=literal(schema), user=literal(user), refusal=literal(refusal.replace("%", "%%")))
+    # One batch, since a client may go on to the next after an error. To set the owner again would drop all grants.
     return [
-        f"CREATE USER {owner} WITHOUT LOGIN;",
-        f"ALTER AUTHORIZATION ON SCHEMA::{quote(schema)} TO {owner};",
-        f"GRANT CREATE TABLE TO {quote(user)};",
-        f"GRANT {rights} ON SCHEMA::{quote(schema)} TO {quote(user)};",
+        f"{'' if share else guard}"
+        f"IF DATABASE_PRINCIPAL_ID({literal(owner)}) IS NULL\nBEGIN\n"
+        f"    CREATE USER {quote(owner)} WITHOUT LOGIN;\n"
+        f"    ALTER AUTHORIZATION ON SCHEMA::{quote(schema)} TO {quote(owner)};\nEND;\n"
+        f"GRANT CREATE TABLE TO {quote(user)};\n"
+        f"GRANT SELECT, INSERT, UPDATE, DELETE, ALTER ON SCHEMA::{quote(schema)} TO {quote(user)};"
     ]
 
 

@@ -32,6 +32,7 @@ from airflow_provider_etlsql.tsql.tables import (
 )
 from airflow_provider_etlsql.tsql.tokens import Reader
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.tsql.usage import OUTSIDE_A_TRANSACTION
 
 _MODULES = {"VIEW": "view", "FUNCTION": "function", "PROCEDURE": "procedure", "PROC": "procedure", "TRIGGER": "trigger"}
 _STATEMENT_WORDS = (";", "CREATE", "GRANT", "DENY", "EXEC", "EXECUTE")
@@ -149,6 +150,10 @@ class _Statement:
     def _refuse_statement(self) -> None:
         self.reader.position = self.first
         self.subject = " ".join(self.reader.peek(ahead).value for ahead in range(2)).strip()
+        if any(self.reader.at(*statement.split()) for statement in OUTSIDE_A_TRANSACTION):
+            raise UnmanagedFeatureError(
+                "a statement that cannot run in a deploy's transaction; give it a task of its own"
+            )
         raise UnmanagedFeatureError("a statement that defines no object; put it in a pre- or post-deployment script")
 
     def _create(self) -> Statement:

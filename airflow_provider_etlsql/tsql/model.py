@@ -122,6 +122,9 @@ class Module:
     sql: str
     table: Name | None = None  # a trigger's
     enabled: bool = True
+    # Only a catalog states these. Altering the module drops them.
+    order: tuple[tuple[str, str], ...] = ()  # a trigger's places, such as (First, INSERT)
+    signed: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,6 +157,7 @@ class Owned:
     name: str
     kind: str
     owner: str | None = None
+    has_permissions: bool = field(default=False, compare=False)  # on the role itself
 
 
 @dataclass(frozen=True)
@@ -209,6 +213,8 @@ class Hidden:
 
     name: Name | None  # None stands for all permissions
     kind: str = "hidden"
+    order: tuple[tuple[str, str], ...] = ()  # as a module has them
+    signed: bool = False
 
 
 Definition = Table | Module | AliasType | Sequence | Owned | Membership | Permission | Property | Unmanaged | Hidden

@@ -95,7 +95,11 @@ def add_part(table: Name, part: Part) -> list[str]:
 
 def switch_trigger(trigger: Module) -> str:
     table = trigger.table.sql if trigger.table else ""
-    return f"ALTER TABLE {table} {'ENABLE' if trigger.enabled else 'DISABLE'} TRIGGER {quote(trigger.name.name)};"
+    return f"{'ENABLE' if trigger.enabled else 'DISABLE'} TRIGGER {trigger.name.sql} ON {table};"
+
+
+def trigger_order(name: Name, order: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"EXEC sp_settriggerorder {', '.join(map(literal, (name.sql, *each)))};" for each in order]
 
 
 def sequence_options(of: Sequence) -> str:

@@ -33,12 +33,16 @@ _SYNONYMS = {"integer": "int", "dec": "decimal", "timestamp": "rowversion", "cha
 _WITH_LENGTH = ("char", "varchar", "nchar", "nvarchar", "binary", "varbinary")
 _WITH_PRECISION = ("decimal", "numeric")
 _WITH_SCALE = ("time", "datetime2", "datetimeoffset")
+_NAMED_SIZES = {"MAX": MAX, "FLOAT16": 16, "FLOAT32": 32}
 _FIXED_DIGITS = {"money": (19, 4), "smallmoney": (10, 4), "datetime": (0, 3)}
 
 
 @dataclass(frozen=True)
 class SqlType:
-    """A built-in type. `length` counts characters or bytes, and is MAX where there is no limit."""
+    """A built-in type. `length` counts characters or bytes, and is MAX where there is no limit.
+
+    A vector has its dimensions there, and the bits of each as its `precision`.
+    """
 
     name: str
     length: int = MAX
@@ -55,6 +59,8 @@ class SqlType:
             return cls("real")
         if name in _WITH_LENGTH:
             return cls(name, sizes[0] if sizes else 1)
+        if name == "vector" and sizes:
+            return cls(name, sizes[0], sizes[1] if sizes[1:] else 32)
         if name in _WITH_PRECISION:
             return cls(name, MAX, sizes[0] if sizes else 18, sizes[1] if sizes[1:] else 0)
         if name in _WITH_SCALE:
@@ -75,7 +81,7 @@ class SqlType:
         name = reader.dotted()[-1]
         if name.lower() == "double" and reader.accept("PRECISION"):
             name = "float"
-        sizes = reader.listed(lambda: MAX if reader.accept("MAX") else reader.integer()) if reader.at("(") else []
+        sizes = reader.listed(lambda: _read_size(reader)) if reader.at("(") else []
         return cls.of(name, *sizes)
 
     @classmethod
@@ -95,8 +101,15 @@ class SqlType:
         return self.name in ("nchar", "nvarchar", "ntext", "xml")
 
     def __str__(self) -> str:
+        if self.name == "vector" and self.length != MAX:
+            return f"vector({self.length}{'' if self.precision == 32 else f', float{self.precision}'})"
         if self.name in _WITH_LENGTH:
             return f"{self.name}({'max' if self.length == MAX else self.length})"
         if self.name in _WITH_PRECISION:
             return f"{self.name}({self.precision},{self.scale})"
         return f"{self.name}({self.scale})" if self.name in _WITH_SCALE else self.name
+
+
+def _read_size(reader: Reader) -> int:
+    word = reader.one_of(*_NAMED_SIZES)
+    return _NAMED_SIZES[word] if word else reader.integer()

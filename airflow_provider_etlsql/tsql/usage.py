@@ -8,6 +8,15 @@ from typing import NamedTuple
 
 from airflow_provider_etlsql.tsql.tokens import Reader, Token, tokenize
 
+OUTSIDE_A_TRANSACTION = (  # the statements that SQL Server refuses inside one
+    *(
+        f"{verb} {kind}"
+        for verb in ("CREATE", "ALTER", "DROP")
+        for kind in ("DATABASE", "FULLTEXT CATALOG", "FULLTEXT INDEX")
+    ),
+    *("BACKUP DATABASE", "BACKUP LOG", "RESTORE DATABASE", "RESTORE LOG", "RECONFIGURE"),
+)
+
 _CALLS = ("EXEC", "EXECUTE")
 _ENDS_FROM = frozenset("; WHERE GROUP ORDER HAVING SELECT UNION EXCEPT INTERSECT OPTION SET DECLARE INSERT".split())
 _CHANGES = frozenset("INSERT UPDATE DELETE MERGE INTO TRUNCATE CREATE ALTER DROP".split())

@@ -6,12 +6,13 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from airflow_provider_etlsql.backends.sqlserver import bulk, driver
+from airflow_provider_etlsql.backends.sqlserver import bulk, driver, heartbeat, sign_in
 from airflow_provider_etlsql.errors import DatabaseError, TransientError
 from airflow_provider_etlsql.load.ahead import ahead
 from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.store import staging
 from airflow_provider_etlsql.tsql.names import Name
+from tests.support import wait_until
 
 TABLE = Name("dbo", "t")
 
@@ -59,7 +60,7 @@ def test_a_sources_error_ends_every_stream_and_is_raised_as_it_is(db, backend):
 @pytest.mark.server
 @pytest.mark.parametrize("at_sign_in", [True, False])
 def test_a_stream_that_cannot_start_leaves_the_copy_to_the_first(db, backend, monkeypatch, at_sign_in):
-    tries, elsewhere = [], driver.connect(replace(db.database, database="master"))  # It has no such table.
+    tries, elsewhere = [], sign_in.connect(replace(db.database, database="master"))  # It has no such table.
 
     def connect(server):
         tries.append(server)
@@ -68,7 +69,7 @@ def test_a_stream_that_cannot_start_leaves_the_copy_to_the_first(db, backend, mo
         return elsewhere
 
     with monkeypatch.context() as patch:
-        patch.setattr(driver, "connect", connect)
+        patch.setattr(sign_in, "connect", connect)
         sent = staging.fill(backend, TABLE, numbers(lambda _: not (tries if at_sign_in else elsewhere.closed)))
     assert db.all() == [(n,) for n in range(sent)]
 
@@ -131,3 +132,22 @@ def test_a_copy_that_is_cut_during_a_long_download_is_tried_again(db, monkeypatc
     db.run("CREATE TABLE t (id int PRIMARY KEY)")
     db.load(FileSource([File.at(db.file("id\n1\n")), File("second.csv", download)]))
     assert (cuts, db.all()) == ([True], [(1,), (2,)])
+
+
+@pytest.mark.server
+def test_a_long_copy_keeps_its_control_connection_in_use(db, monkeypatch):
+    beats, beat = [], heartbeat.beat
+    monkeypatch.setattr(heartbeat, "SECONDS", 0.5)
+    monkeypatch.setattr(heartbeat, "beat", lambda cursor: beat(cursor) or beats.append(time.monotonic()))
+    monkeypatch.setattr("airflow_provider_etlsql.load.ahead.QUIET_SECONDS", 0.1)
+    db.run("CREATE TABLE t (id int PRIMARY KEY)")
+
+    @contextmanager
+    def download():
+        time.sleep(0.5)
+        before = len(beats)
+        wait_until(lambda: len(beats) > before + 1, "two beats during the copy")
+        yield db.file("id\n2\n", "second.csv")
+
+    db.load(FileSource([File.at(db.file("id\n1\n")), File("second.csv", download)]))
+    assert db.all() == [(1,), (2,)]

@@ -6,16 +6,20 @@ import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import tenacity
 
 from airflow_provider_etlsql import retry
+from airflow_provider_etlsql.backends.sqlserver import bulk
 from airflow_provider_etlsql.cli.main import main
+from airflow_provider_etlsql.sources import pieces
 from tests.support import uri
 
 COMMIT = "COMMIT".encode("utf-16-le")
+BULK_PACKETS = (b"\x07\x00", b"\x07\x01")
 
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload([__name__, "pandas", "pyarrow.compute", "airflow_provider_etlsql.load.loader"])
@@ -32,9 +36,10 @@ class Fault:
 
 
 class Proxy:
-    def __init__(self, server, fault=None):
-        self.server, self.fault = server, fault
+    def __init__(self, server, fault=None, several_streams=False):
+        self.server, self.fault, self.several_streams = server, fault, several_streams
         self.messages = self.commits = 0
+        self.streams = set()  # the connections that have sent rows in bulk
         self.struck, self.process = False, None
         self._sockets, self._lock = [], threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -45,7 +50,8 @@ class Proxy:
         # Only the sign-in is encrypted, so that the proxy can see a COMMIT.
         extra = {**self.server.extra, "encrypt": "false", "trust_server_certificate": "true"}
         through = replace(self.server, host="127.0.0.1", port=self._listener.getsockname()[1], extra=extra)
-        self.process = _processes.Process(target=_command, args=(uri(through), [str(each) for each in arguments]))
+        command = (uri(through), [str(each) for each in arguments], self.several_streams)
+        self.process = _processes.Process(target=_command, args=command)
         self.process.start()
         try:
             self.process.join(120)
@@ -72,6 +78,8 @@ class Proxy:
     def _pump(self, source, sink, from_client):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if from_client and data.startswith(BULK_PACKETS):
+                    self.streams.add(source)
                 if from_client and self._is_the_moment(data):
                     source.shutdown(socket.SHUT_WR)  # No answer gets through.
                     if self.fault.delivered:
@@ -100,7 +108,10 @@ class Proxy:
                 each.shutdown(socket.SHUT_RDWR)
 
 
-def _command(conn, arguments):
+def _command(conn, arguments, several_streams):
+    if several_streams:  # Open them at the first chance, and let the rows come slowly enough for each to get some.
+        bulk.PATIENCE, bulk._READY, bulk._BUSY, pieces.PIECE, take = 0, 60, 1000, 200, bulk.BulkCopy._take
+        bulk.BulkCopy._take = lambda self, starting: time.sleep(0.05) or take(self, starting)
     retry.BACK_OFF = tenacity.wait_fixed(0.05)
     os.environ["ETLSQL_CONN"] = conn
     sys.stdout = open(os.devnull, "w")  # noqa: SIM115

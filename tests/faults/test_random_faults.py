@@ -3,6 +3,7 @@
 import os
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -38,6 +39,10 @@ class Sync(Append):
         return n
 
 
+class Streams(Append):
+    """An append whose rows go by several streams of bulk copy."""
+
+
 class Calls:
     def __init__(self, db):
         self.db = db
@@ -67,13 +72,15 @@ class Deploy:
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("kind", [Append, Sync, Calls, Deploy])
+@pytest.mark.parametrize("kind", [Append, Sync, Streams, Calls, Deploy])
 def test_nothing_is_lost_doubled_or_half_applied(db, kind):
     job, rng, outcomes = kind(db), random.Random(kind.__name__), Counter()
-    assert Proxy(db.database).run(job.command(1)) == 0
-    clean = Proxy(db.database)
+    proxy_for = partial(Proxy, db.database, several_streams=kind is Streams)
+    assert proxy_for().run(job.command(1)) == 0
+    clean = proxy_for()
     assert clean.run(job.command(2)) == 0
     assert clean.commits, "The proxy cannot see a COMMIT: does the server force encryption?"
+    assert kind is not Streams or len(clean.streams) > 1
     for n in range(3, 3 + RUNS):
         at_commit = n % 4 < 2
         fault = Fault(
@@ -82,14 +89,14 @@ def test_nothing_is_lost_doubled_or_half_applied(db, kind):
             rng.randint(1, clean.commits if at_commit else clean.messages - 8),
             rng.random() < 0.6,
         )
-        command, proxy = job.command(n), Proxy(db.database, fault)
+        command, proxy = job.command(n), proxy_for(fault)
         code = proxy.run(command)
         outcomes[
             "not struck" if not proxy.struck else "killed" if fault.kill else "recovered" if code == 0 else "failed"
         ] += 1
         if code:
             assert job.version(n) in (n - 1, n), fault
-            assert Proxy(db.database).run(command) == 0, fault
+            assert proxy_for().run(command) == 0, fault
         assert job.version(n) == n, fault
     db.run("CREATE TABLE sweep (id int PRIMARY KEY)")
     db.load("id\n1\n", "sweep")

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import pytest
 
+from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.single import call
 from airflow_provider_etlsql.store.layout import grant_batches, setup_batches
 from tests.conftest import on_babelfish
@@ -163,3 +164,14 @@ def test_failed_runs_leave_no_secret_in_logs_or_airflows_database(db, web, tmp_p
     assert [
         name for name, secret in {**hidden, "database": db.database.password}.items() if secret.encode() in everything
     ] == []
+
+
+@pytest.mark.server
+@pytest.mark.sql_server("GRANT CREATE TABLE and GRANT ALTER ON SCHEMA")
+def test_a_second_user_is_kept_out_of_a_work_schema_unless_it_is_shared(db):
+    db.run(*setup_batches("etlsql"), "CREATE USER a WITHOUT LOGIN; CREATE USER b WITHOUT LOGIN")
+    db.run(*grant_batches("etlsql", "a"))
+    with pytest.raises(EtlSqlError, match="Others use the work schema"):
+        db.run(*grant_batches("etlsql", "b"))
+    db.run(*grant_batches("etlsql", "b", share=True))
+    assert db.value("SELECT COUNT(DISTINCT grantee_principal_id) FROM sys.database_permissions WHERE class = 3") == 2

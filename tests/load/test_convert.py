@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_etlsql.backends.arrow import arrow_type
-from airflow_provider_etlsql.load.convert import convert
-from airflow_provider_etlsql.load.values import MisfitError, parse
+from airflow_provider_etlsql.backends.wire import travels_as_text
+from airflow_provider_etlsql.load.convert import _quickly, convert
+from airflow_provider_etlsql.load.values import parse
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import SqlType
 
@@ -92,15 +93,75 @@ TEXTS = {
 }
 
 
-@pytest.mark.parametrize("kind", TEXTS)
-@settings(max_examples=150)
-@given(data=st.data())
-def test_the_fast_path_agrees_with_the_rule(kind, data):
-    text = data.draw(TEXTS[kind])
-    try:
-        expected = parse(text, column(kind))
-    except MisfitError:
-        expected = None
-    converted, reasons = convert(pa.array([text]), column(kind))
-    assert converted == pa.array([expected], arrow_type(column(kind).type))
-    assert bool(reasons) == (expected is None)
+def near_misses(valid):
+    """Valid texts, half of them with one character changed, added or dropped."""
+
+    def changed(text, place, length, character):
+        place %= len(text) + 1
+        return text[:place] + character + text[place + length :]
+
+    return valid | st.builds(
+        changed, valid, st.integers(0, 40), st.integers(0, 1), st.sampled_from([*"0159.-: eEx", ""])
+    )
+
+
+def moments(digits):
+    spelled = st.datetimes(dt.datetime(1750, 1, 1), dt.datetime(2080, 1, 1)).map(
+        lambda each: each.isoformat(" ", "microseconds")
+    )
+    return spelled.map(lambda text: text[: 16 if digits is None else 20 + digits].rstrip("."))
+
+
+def decimals(whole, places):
+    bound = 10 ** (whole + places) - 1
+    return st.integers(-bound, bound).map(lambda n: format(Decimal(f"{n}e-{places}"), "f"))
+
+
+VALID = {
+    "tinyint": st.integers(0, 255).map(str),
+    "bigint": st.integers(-(2**63), 2**63 - 1).map(str),
+    "decimal(9,4)": decimals(5, 4),
+    "decimal(38,0)": decimals(38, 0),
+    "decimal(38,37)": decimals(1, 37),
+    "money": decimals(15, 4),
+    "float": st.floats(allow_nan=False, allow_infinity=False).map(repr),
+    "real": st.floats(allow_nan=False, allow_infinity=False, width=32).map(repr),
+    "bit": st.sampled_from(["1", "0", "TRUE", "no"]),
+    "date": st.dates().map(str),
+    "time(3)": st.times().map(lambda each: each.isoformat("milliseconds")),
+    "datetime": moments(2),
+    "smalldatetime": moments(None),
+    "datetime2(2)": moments(2),
+    "datetime2(7)": moments(6),
+    "datetimeoffset(3)": st.tuples(moments(3), st.sampled_from(["", " +05:30", " -08:00"])).map("".join),
+    "uniqueidentifier": st.uuids().map(str),
+    "nvarchar(3)": st.text("aé東 ", max_size=3),
+    "varchar(3)": st.text("aé ", max_size=3),
+}
+
+
+@pytest.mark.parametrize("kind", VALID)
+def test_the_fast_path_agrees_with_the_rule(kind):
+    taken = []
+
+    @settings(max_examples=200)
+    @given(st.one_of(VALID[kind], near_misses(VALID[kind]), near_misses(VALID[kind]), TEXTS.get(kind, VALID[kind])))
+    def check(text):
+        quick = _quickly(pa.array([None, text]), column(kind))
+        taken.append(quick is not None)
+        if quick is not None:
+            expected = parse(text, column(kind))  # It must not take what the rule refuses.
+            if travels_as_text(column(kind).type):  # which it passes on as it was spelled
+                quick = pa.array([None, parse(quick[1].as_py(), column(kind))])
+            assert quick == pa.array([None, expected], arrow_type(column(kind).type))
+
+    check()
+    assert 20 <= sum(taken) < len(taken) or (kind == "bit" and any(taken))
+
+
+def test_an_xml_declaration_is_dropped():
+    text = '<?xml version="1.0" encoding="utf-8"?><a>é</a>'
+    assert (convert(pa.array([text]), column("xml"))[0].to_pylist(), parse(text, column("xml"))) == (
+        ["<a>é</a>"],
+        "<a>é</a>",
+    )

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.base import Origin
 from airflow_provider_etlsql.sources.query import numbered
 from airflow_provider_etlsql.tsql.names import Name
 from tests.database import counts
@@ -213,7 +214,7 @@ def test_every_type_arrives_exactly_and_the_same_file_changes_nothing(db):
 @pytest.mark.server
 def test_an_offset_is_kept_and_its_change_is_an_update(db):
     db.run("CREATE TABLE t (id int PRIMARY KEY, at datetimeoffset(3), doc xml, note text)")
-    first = "id,at,doc,note\n1,2024-01-01T12:00:00.5+02:00,<a/>,x\n"
+    first = 'id,at,doc,note\n1,2024-01-01T12:00:00.5+02:00,<?xml version="1.0" encoding="utf-8"?><a/>,x\n'
     db.load(first)
     assert counts(db.load(first)) == {"unchanged": 1}
     assert counts(db.load("id,at\n1,2024-01-01 10:00:00.5Z\n")) == {"updated": 1}
@@ -241,7 +242,7 @@ class Slow:
 
     @contextmanager
     def open(self, target):
-        yield numbered(self.batches(), "the source")
+        yield numbered(self.batches(), Origin("the source", unit="row"))
 
     def batches(self):
         for n in range(3):

@@ -126,3 +126,14 @@ def test_schedules_and_descriptions(dags_folder):
     assert all(dag.description and dag.tags and dag.params for dag in dags.values())
     assert (dags["qualifying_ingest"].schedule, dags["qualifying_ingest"].catchup) == ("0 6 * * SUN", False)
     assert dags["customer_fullname_elt"].schedule == dags["customer_fullname_etl"].tasks[0].outlets
+
+
+@pytest.mark.embedded
+def test_qualifying_ingest_takes_a_list_as_it_is_typed(deployed, web, run_file):
+    web.routes["/qualifying.csv"] = [b"qualifyId\n1\n"]
+    assert run_file("qualifying_ingest.py", {"files": [" qualifying.csv ", ""]}).labels("load") == ["qualifying"]
+    [error] = run_file("qualifying_ingest.py", {"files": ["qualifying-2026.csv"]}, state="failed").errors
+    assert (type(error).__name__, str(error).startswith("qualifying-2026.csv names no table")) == (
+        "AirflowFailException",
+        True,
+    )

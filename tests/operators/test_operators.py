@@ -1,4 +1,5 @@
 import base64
+import datetime as dt
 import json
 import sqlite3
 from dataclasses import fields
@@ -8,7 +9,9 @@ import pytest
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.sources.options import FileOptions
 from tests.load.test_upsert import load_every_type
+from tests.operators.conftest import HEAD
 from tests.procedures.test_each import FAILURES, counters, tally
+from tests.scripted_server import error
 from tests.support import uri
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, name nvarchar(200))"
@@ -244,3 +247,78 @@ def test_mapped_tasks_take_their_connection_from_default_args(db, new_db, run_da
         """
     )
     assert tally(other) == {1: 3}
+
+
+@pytest.mark.embedded
+def test_a_mapped_task_with_a_bad_table_name_fails_at_once(db, run_dag):
+    [error] = run_dag(
+        'FileToMssqlUpsertOperator.partial(task_id="a", path="x").expand(table=["a-b"])', state="failed"
+    ).errors
+    assert (type(error).__name__, "'a-b' is not an object name" in str(error)) == ("AirflowFailException", True)
+
+
+@pytest.mark.embedded
+def test_a_failed_sign_in_is_left_to_airflows_retries(db, run_dag, scripted, monkeypatch):
+    scripted.logins = [error(18456, "Login failed for user 'me'.", 14)] * 2
+    monkeypatch.setenv("AIRFLOW_CONN_SCRIPTED", uri(scripted.database))
+    outcome = run_dag('StoredProcedureOperator(task_id="a", procedure="p", mssql_conn_id="scripted")', state="failed")
+    assert [(type(each).__name__, "Login failed" in str(each)) for each in outcome.errors] == [
+        ("AirflowException", True)
+    ]
+
+
+@pytest.mark.embedded
+def test_a_run_that_is_deleted_and_created_again_calls_anew(db, dags_folder, run_file):
+    from airflow.dag_processing.dagbag import DagBag
+
+    counters(db, 3)
+    path = dags_folder / "again.py"
+    path.write_text(HEAD.format(dag_id="again") + '    ForEachRow("each", sql="SELECT id FROM t", procedure="p")')
+    try:
+        dag, moment = DagBag(dag_folder=path).dags["again"], dt.datetime(2026, 1, 1, tzinfo=dt.UTC)
+        runs = [dag.test(logical_date=moment, run_after=moment) for _ in range(2)]
+    finally:
+        path.unlink()
+    assert (runs[0].run_id, runs[1].state, tally(db)) == (runs[1].run_id, "success", {2: 3})
+
+
+def test_a_cleared_approval_never_shows_an_old_plan(monkeypatch):
+    from airflow.providers.standard.operators.hitl import ApprovalOperator
+
+    from airflow_provider_etlsql import DeployApprovalOperator
+
+    class Store(dict):
+        set = dict.__setitem__
+
+    monkeypatch.setattr(ApprovalOperator, "execute", lambda task, context: task.body)
+    context = {"task_state_store": Store()}
+
+    def ask(fingerprint):
+        plan = {"destructive": 0, "summary": "one step", "fingerprint": fingerprint}
+        return DeployApprovalOperator(task_id="a", plan=plan).execute(context)
+
+    assert ["one step" in ask("first") for _ in range(2)] == [True, True]
+    with pytest.raises(Exception, match="The plan has changed since this task asked"):
+        ask("second")
+
+
+@pytest.mark.embedded
+def test_rendered_fields_show_no_query_value_or_sqlcmd_value(db, web, run_dag):
+    from airflow.models.renderedtifields import RenderedTaskInstanceFields
+
+    web.routes["/f"] = [b"id\n1\n"]
+    project = str(db.project("CREATE TABLE t (id int PRIMARY KEY, name nvarchar(20) DEFAULT '$(pin)')"))
+    outcome = run_dag(
+        f"""
+        deploy = SchemaDeployOperator(task_id="deploy", project={project!r}, variables={{"pin": "{{{{ 7 * 1234567
+        }}}}"}}) for n, name in enumerate(["key", "k"]): deploy >> HttpCsvToMssqlUpsertOperator(task_id=name,
+        endpoint="f?" + name + "={{{{ 7 * 1231 }}}}", table="t")
+        """
+    )
+    shown = str([RenderedTaskInstanceFields.get_templated_fields(each) for each in outcome.run.get_task_instances()])
+    assert ("endpoint" in shown, "8641969" in shown, "8617" in shown, db.all()) == (
+        True,
+        False,
+        False,
+        [(1, "8641969")],
+    )

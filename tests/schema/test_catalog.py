@@ -3,8 +3,10 @@
 from types import SimpleNamespace
 
 from airflow_provider_etlsql.backends.sqlserver import catalog
-from airflow_provider_etlsql.tsql.model import Permission, Property, Unmanaged
+from airflow_provider_etlsql.tsql import render
+from airflow_provider_etlsql.tsql.model import Module, Owned, Permission, Property, Table, Unmanaged
 from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.types import SqlType
 
 TABLE, FUNCTION = 10, 11
 COMMON = {
@@ -22,7 +24,7 @@ def read(kind, answers):
     """Each query gets the rows of the first key that it contains."""
 
     def rows(sql):
-        return next((found for words, found in (answers | COMMON).items() if words in sql), [])
+        return next((found for words, found in (*answers.items(), *COMMON.items()) if words in sql), [])
 
     backend = SimpleNamespace(work_schema="etlsql", rows=rows, value=lambda sql: "a collation, or leave to look")
     return [each for each in catalog.read(backend) if isinstance(each, kind)]
@@ -62,3 +64,45 @@ def test_connect_and_a_grant_on_a_column_of_a_function_are_read():
 
 def test_a_property_of_a_user_is_read():
     assert read(Property, {"CAST(value": [(4, 5, 0, "n", "x")]}) == [Property("n", "x", (("USER", "ann"),))]
+
+
+def test_a_vector_is_not_taken_for_varbinary():
+    column = (
+        TABLE,
+        1,
+        "v",
+        "varbinary",
+        "vector",
+        255,
+        20,
+        0,
+        0,
+        True,
+        False,
+        False,
+        0,
+        False,
+        False,
+        False,
+        None,
+        None,
+    )
+    answers = {"vector_dimensions": [(TABLE, 1, 3, "float32")], "is_rowguidcol": [column]}
+    [table] = read(Table, answers)
+    assert (render.column(table.columns[0]), table.columns[0].type.family) == ("[v] vector(3) NULL", "other")
+    assert str(SqlType.parse("vector(6, float16)")) == "vector(6, float16)"
+
+
+def test_signatures_trigger_order_and_permissions_on_a_role_are_read():
+    answers = {
+        "is_ms_shipped": [(TABLE, 1, "t", "U", 0), (12, 1, "w", "TR", TABLE)],
+        "sys.sql_modules": [(12, "CREATE TRIGGER w ON t AFTER INSERT AS RETURN")],
+        "sys.triggers": [(12, TABLE, False)],
+        "sys.trigger_events": [(12, "First", "INSERT")],
+        "sys.certificates": [("c",)],
+        "sys.crypt_properties": [(12,)],
+        "FROM sys.database_principals": [(5, "r", "R", 1), (6, "q", "R", 1)],
+        "sys.database_permissions": [(4, 5, 0, 6, "ALTER", "G")],
+    }
+    assert [(each.order, each.signed) for each in read(Module, answers)] == [((("First", "INSERT"),), True)]
+    assert [(each.name, each.has_permissions) for each in read(Owned, answers)] == [("r", True), ("q", False)]

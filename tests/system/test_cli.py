@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -122,3 +123,28 @@ def test_airflow_lists_the_provider_and_its_connection_type():
 
     assert "airflow-provider-etlsql" in airflow("providers", "list")
     assert "trust_server_certificate" in airflow("providers", "widgets")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--conn", "URI", "query", "SELECT 1"],
+        ["query", "SELECT 1", "URI"],
+        ["query", "URI"],
+        ["query", "SELECT 1", "Server=h;PWD=hun ter2;UID=me"],
+        ["load", "ftp://me:hun/ter2@127.0.0.1/f", "--table", "t"],
+        ["load", "f", "--table", "URI"],
+        ["plan", "URI"],
+    ],
+)
+@pytest.mark.embedded
+def test_a_misplaced_password_is_not_repeated(db, arguments):
+    done = run_cli(db.database, *(each.replace("URI", "mssql://me:hun@ter2@127.0.0.1/db") for each in arguments))
+    assert (done.returncode > 0, bool(done.stderr), re.findall("hun|ter2", done.stderr)) == (True, True, [])
+
+
+def test_a_second_login_gets_into_a_work_schema_only_on_request():
+    alone, shared = (run_cli(None, "setup-sql", "--grant-to", "it's", *more).stdout for more in ([], ["--share"]))
+    [grants] = (batch for batch in alone.split("\nGO") if "GRANT SELECT" in batch)
+    assert re.search(r"(?s)grantee_principal_id <> DATABASE_PRINCIPAL_ID\(N'it''s'\)\)\s+THROW.*GRANT CREATE", grants)
+    assert ("GRANT SELECT" in shared, "THROW" in shared, "CREATE SCHEMA" in shared) == (True, False, False)

@@ -1,8 +1,12 @@
+import os
 import socket
+import subprocess
+import sys
+import threading
 
 import pytest
 
-from tests.support import ROOT, run_cli
+from tests.support import ROOT, run_cli, start_cli
 
 
 def test_the_demo_runs_every_dag_and_can_run_again(db, tmp_path):
@@ -42,3 +46,22 @@ def test_a_taken_port_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = run_cli(None, "demo", "--ui", "--home", tmp_path, "--port", taken.getsockname()[1])
     assert (done.returncode, "is taken" in done.stderr) == (1, True)
+
+
+def test_the_demo_waits_for_no_approval_and_stops_on_sigterm(tmp_path):
+    home = tmp_path / "demo"
+    assert run_cli(None, "demo", "--home", home).returncode == 0
+    add = ["connections", "add", "mssql_production", "--conn-type", "duckdb", "--conn-host", tmp_path / "p.duckdb"]
+    environment = {**os.environ, "AIRFLOW_HOME": str(home / "airflow")}
+    subprocess.run([sys.executable, "-m", "airflow", *add], env=environment, check=True, capture_output=True)
+    process = start_cli(None, "demo", "--home", home)
+    watchdog = threading.Timer(180, process.kill)
+    watchdog.start()
+    try:
+        assert any(line.startswith("balance_update") for line in process.stdout)
+        process.terminate()
+        output, _ = process.communicate()
+    finally:
+        watchdog.cancel()
+        process.kill()
+    assert (process.returncode, "All five" in output) == (130, False)

@@ -17,6 +17,10 @@ from airflow_provider_etlsql.backends.wire import staged_type
 from airflow_provider_etlsql.errors import DatabaseError
 
 
+class _ReturnedError(DatabaseError):
+    """Its number is a return code that means failure."""
+
+
 def call_chunk(interpreter: Interpreter, calls: RowCalls, first: int, last: int) -> ChunkFailure | None:
     storage = interpreter.storage
     values = "".join(
@@ -31,10 +35,12 @@ def call_chunk(interpreter: Interpreter, calls: RowCalls, first: int, last: int)
     row = None
     try:
         with storage.atomic():
-            if not _update_at_once(interpreter, calls, pending):
+            if 0 not in calls.success_codes or not _update_at_once(interpreter, calls, pending):
                 for row, *arguments in storage.all(pending):  # noqa: B007
                     _call(interpreter, calls, arguments)
             storage.run(f"INSERT INTO {done} SELECT position FROM {pending}")
+    except _ReturnedError as error:
+        return ChunkFailure(row, "", code=error.number)
     except DatabaseError as error:
         return ChunkFailure(row, str(error))
     return None
@@ -46,8 +52,8 @@ def _call(interpreter: Interpreter, calls: RowCalls, arguments: list[object]) ->
         frame.declare(parameter.name.lower(), parameter.type, value)
     results = interpreter.call(calls.procedure, frame, code)
     deque((interpreter.storage.all(query.sql, values) for query, values in results), maxlen=0)
-    if code[0]:
-        raise DatabaseError(f"The procedure returned {code[0]}.")
+    if code[0] not in calls.success_codes:
+        raise _ReturnedError("", code[0])
 
 
 def _update_at_once(interpreter: Interpreter, calls: RowCalls, pending: str) -> bool:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, Row, RowCalls, RowVersions
 from airflow_provider_etlsql.backends.connection import Server
-from airflow_provider_etlsql.backends.sqlserver import catalog, driver, inspection, procedures, tables
+from airflow_provider_etlsql.backends.sqlserver import catalog, driver, inspection, procedures, sign_in, tables
 from airflow_provider_etlsql.backends.sqlserver.bulk import BulkCopy
-from airflow_provider_etlsql.errors import TransientError
+from airflow_provider_etlsql.backends.sqlserver.heartbeat import Heartbeat
+from airflow_provider_etlsql.errors import DatabaseError, TransientError
 from airflow_provider_etlsql.tsql.model import Definition, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -31,33 +32,50 @@ class SqlServerBackend(Backend):
     def __init__(self, server: Server, lock_timeout: float) -> None:
         self._server, self.work_schema = server, server.work_schema
         self._lock_milliseconds = int(lock_timeout * 1000)
-        self._connection = driver.connect(server)
+        self._connection = sign_in.connect(server)
+        self._heartbeat = Heartbeat(self._connection)
         self._stuck = False
         self.execute(f"SET NOCOUNT ON; SET LOCK_TIMEOUT {self._lock_milliseconds};")
 
     def wait(self, work: Callable[[], T], cancel: Callable[[], object]) -> T:
         return driver.interruptible(work, cancel, on_stuck=lambda: setattr(self, "_stuck", True))
 
+    def fetch(self, cursor: Any, how: Callable[[], T]) -> T:
+        fetched = how()
+        _log_messages(cursor)
+        return fetched
+
     def release(self, cursor_or_connection: Any) -> None:
         """Closing would wait for a statement that ignored its cancel. The end of the process rolls that one back."""
         if not self._stuck:
             with suppress(Exception):
                 cursor_or_connection.close()
+            self._heartbeat.released(cursor_or_connection)
 
     def cursor(self) -> Any:
         if self._stuck:
             raise TransientError("The connection is busy with a statement that could not be cancelled.")
         try:
-            return self._connection.cursor()
+            return self._heartbeat.cursor()
         except Exception as error:
             raise TransientError(f"The connection is lost: {driver.message_of(error)}") from None
 
     def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
+        try:
+            return self._rows(sql, parameters, limit)
+        except DatabaseError as error:
+            try:  # A fatal error ends the session, whatever its number.
+                self._rows("SELECT 1", (), 1)
+            except (DatabaseError, TransientError):
+                raise TransientError(f"The server ended the session: {error}") from None
+            raise
+
+    def _rows(self, sql: str, parameters: Sequence[Any], limit: int | None) -> list[Row]:
         def run() -> list[Row]:
             self.start(cursor, sql, parameters)
             rows = []
             while cursor.description:
-                rows = cursor.fetchall() if limit is None else cursor.fetchmany(limit)
+                rows = self.fetch(cursor, cursor.fetchall if limit is None else lambda: cursor.fetchmany(limit))
                 self.advance(cursor)  # An error after a result set surfaces only here.
             return [tuple(row) for row in rows]
 
@@ -85,6 +103,9 @@ class SqlServerBackend(Backend):
         from airflow_provider_etlsql.backends.sqlserver.reading import read
 
         return read(self, sql, parameters)
+
+    def lendable_to(self, other: Backend) -> bool:
+        return self.in_transaction and isinstance(other, SqlServerBackend) and other._server == self._server
 
     def row_versions(self) -> RowVersions:
         return inspection.row_versions(self)
@@ -142,12 +163,13 @@ class SqlServerBackend(Backend):
         return catalog.read(self)
 
     def close(self) -> None:
+        self._heartbeat.stop()
         self.release(self._connection)
 
 
 def _log_messages(cursor: Any) -> None:
-    for _, message in cursor.messages:
-        log.info("%s", driver.without_prefix(message))
+    for message in driver.take_messages(cursor):
+        log.info("%s", message)
 
 
 def _lock_name(resource: str) -> str:

@@ -10,14 +10,14 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.backends.connection import Server
-from airflow_provider_etlsql.backends.sqlserver import driver
+from airflow_provider_etlsql.backends.sqlserver import driver, heartbeat, sign_in
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -47,9 +47,10 @@ class BulkCopy:
 
     def run(self, cursor: Any) -> BaseException | None:
         """Copy until the source ends or something fails, and return the first failure."""
-        first = self._take(starting=True)
-        if first is not None and (failure := self._copy(cursor, self._feed(first))):
+        if (first := self._take(starting=True)) is not None and (failure := self._stream(cursor, first)):
             self._failures.append(failure)
+        while wait(self._helpers, timeout=heartbeat.SECONDS).not_done:
+            heartbeat.beat(cursor)
         for helper in self._helpers:
             helper.result()
         return self._failures[0] if self._failures else None
@@ -59,24 +60,46 @@ class BulkCopy:
 
     def _help(self, no_rows: pa.RecordBatch) -> None:
         """A further stream takes rows only once it is under way, so one that cannot start is not missed."""
-        took_rows = False
-
-        def feed() -> Iterator[pa.RecordBatch]:
-            nonlocal took_rows
-            for batch in self._feed(no_rows):
-                took_rows = batch is not no_rows
-                yield batch
-
+        took_rows: list[bool] = []
         try:
             # The driver allows a connection one operation at a time.
-            with closing(driver.connect(self._server)) as connection:
-                failure = self._copy(connection.cursor(), feed())
+            with closing(sign_in.connect(self._server)) as connection:
+                failure = self._stream(connection.cursor(), no_rows, took_rows.append)
         except EtlSqlError as error:
             failure = error
-        if failure and took_rows:
+        if failure and any(took_rows):
             self._failures.append(failure)
         elif failure:
             log.info("Going on without a further stream. %s", failure)
+
+    def _stream(
+        self, cursor: Any, first: pa.RecordBatch, took: Callable[[bool], None] | None = None
+    ) -> EtlSqlError | None:
+        """Copy in stretches. The cursor's own connection is idle during each, and must be kept open between them."""
+        batch: pa.RecordBatch | None = first
+        is_over = False
+
+        def stretch() -> Iterator[pa.RecordBatch]:
+            nonlocal batch, is_over
+            deadline, starting = time.monotonic() + heartbeat.SECONDS, True
+            while batch is not None:
+                yield batch
+                batch, starting = self._take(starting), False  # The driver reads the catalog after its first batch.
+                if took:
+                    took(batch is not None)
+                if time.monotonic() > deadline:
+                    break
+            is_over = True
+
+        while not (failure := self._copy(cursor, stretch())) and batch is not None:
+            if not is_over:
+                return TransientError(f"Bulk copy into {self._table} stopped before the source's end.")
+            is_over = False
+            try:
+                heartbeat.beat(cursor)
+            except Exception as error:
+                return driver.translate(error)
+        return failure
 
     def _copy(self, cursor: Any, batches: Iterator[pa.RecordBatch]) -> EtlSqlError | None:
         try:
@@ -87,12 +110,6 @@ class BulkCopy:
             passing = _BROKEN_LINK.search(message) or not driver.TRANSIENT_NUMBERS.isdisjoint(numbers)
             return (TransientError if passing else DatabaseError)(f"Bulk copy into {self._table} failed: {message}")
         return None
-
-    def _feed(self, first: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        batch: pa.RecordBatch | None = first
-        while batch is not None:
-            yield batch
-            batch = self._take(starting=batch is first)  # The driver reads the catalog after its first batch.
 
     def _take(self, starting: bool) -> pa.RecordBatch | None:
         with self._turn:

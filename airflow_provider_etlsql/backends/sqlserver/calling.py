@@ -12,7 +12,7 @@ _COUNT_MISMATCH = 266  # SQL Server's error for a procedure that returns with an
 # A row's marker is written before its call, so the two commit or roll back together whatever the procedure does to
 # the transaction. Counting the markers finds a procedure that rolled back and then began a transaction of its own.
 _LOOP = """DECLARE @row bigint, @called bigint = 0, @marked bigint;
-DECLARE @code int, @number int, @error nvarchar(4000){variables};
+DECLARE @code int, @returned int, @number int, @error nvarchar(4000){variables};
 DECLARE pending CURSOR LOCAL STATIC FOR
     SELECT position{values} FROM {snapshot}
     WHERE position BETWEEN {first} AND {last}
@@ -27,12 +27,12 @@ BEGIN TRY
     BEGIN
         INSERT INTO {done} (position) VALUES (@row);
         EXEC @code = {procedure} {arguments};
-        IF @code <> 0 OR @@TRANCOUNT <> 1 BREAK;
+        IF @code NOT IN ({success_codes}) OR @@TRANCOUNT <> 1 BREAK;
         SET @called += 1;
         FETCH NEXT FROM pending INTO @row{names};
     END;
     IF @@TRANCOUNT <> 1 SELECT @number = {escaped}, @error = N'The procedure left the transaction count changed.';
-    ELSE IF @code <> 0 SET @error = CONCAT(N'The procedure returned ', @code, N'.');
+    ELSE IF @code NOT IN ({success_codes}) SELECT @returned = @code, @error = N'';
     ELSE IF (SELECT COUNT_BIG(*) FROM {done} WHERE position BETWEEN {first} AND {last}) <> @marked + @called
         SELECT @row = NULL, @error = N'The procedure rolled back.';
 END TRY
@@ -41,7 +41,7 @@ BEGIN CATCH
 END CATCH;
 IF @error IS NULL COMMIT;
 ELSE IF @@TRANCOUNT > 0 ROLLBACK;
-SELECT @row, @number, @error;"""
+SELECT @row, @number, @error, @returned;"""
 
 
 def call_chunk(backend: Backend, calls: RowCalls, first: int, last: int) -> ChunkFailure | None:
@@ -55,14 +55,15 @@ def call_chunk(backend: Backend, calls: RowCalls, first: int, last: int) -> Chun
         snapshot=calls.snapshot.sql,
         done=calls.done.sql,
         escaped=_COUNT_MISMATCH,
+        success_codes=", ".join(str(int(code)) for code in calls.success_codes),
         first=first,
         last=last,
     )
     try:
-        [(row, number, message)] = backend.rows(sql, limit=1)
+        [(row, number, message, code)] = backend.rows(sql, limit=1)
     except DatabaseError as error:  # Some errors end the batch without reaching CATCH.
         backend.rollback()
         return ChunkFailure(None, str(error))
-    return (
-        None if message is None else ChunkFailure(row, message, number in TRANSIENT_NUMBERS, number == _COUNT_MISMATCH)
-    )
+    if message is None:
+        return None
+    return ChunkFailure(row, message, number in TRANSIENT_NUMBERS, number == _COUNT_MISMATCH, code)

@@ -58,6 +58,10 @@ _FULL_TEXT = "SELECT DISTINCT object_id FROM sys.fulltext_index_columns"
 _FULL_TEXT_COLUMNS = "SELECT object_id, 0, column_id FROM sys.fulltext_index_columns"
 _PERMISSIONS = """SELECT class, major_id, minor_id, grantee_principal_id, permission_name, state
 FROM sys.database_permissions ORDER BY class, major_id, minor_id"""
+_TRIGGER_ORDER = """SELECT object_id, CASE WHEN is_first = 1 THEN 'First' ELSE 'Last' END, type_desc
+FROM sys.trigger_events WHERE is_first = 1 OR is_last = 1 ORDER BY object_id, type_desc"""
+_SIGNERS = "SELECT name FROM sys.certificates UNION ALL SELECT name FROM sys.asymmetric_keys"
+_SIGNED = "SELECT major_id FROM sys.crypt_properties WHERE class = 1"
 _MAY_SEE = """SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')
     + HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'CONTROL')"""
 
@@ -92,6 +96,7 @@ class _Catalog:
         }
         self.principals = self.rows("SELECT principal_id, name, type, owning_principal_id FROM sys.database_principals")
         self.principal = {key: name for key, name, _, _ in self.principals}
+        self.permissions = self.rows(_PERMISSIONS)
         self.types = {
             key: AliasType(Name(self.schemas[schema], name), SqlType.from_catalog(*base), bool(nullable))
             for key, schema, name, *base, nullable in self.rows(_TYPES)
@@ -114,9 +119,10 @@ class _Catalog:
         for key, name, owner in self.all_schemas:
             if key in self.schemas and name.lower() not in own:
                 yield Owned(name, "schema", self.principal.get(owner))
-        for _, name, kind, owner in self.principals:
+        granted_on = {major for scope, major, *_ in self.permissions if scope == _PRINCIPAL}
+        for key, name, kind, owner in self.principals:
             if kind == "R" and name.lower() not in own:
-                yield Owned(name, "role", self.principal.get(owner) if owner and owner > 0 else None)
+                yield Owned(name, "role", self.principal.get(owner) if owner and owner > 0 else None, key in granted_on)
         for role, member in self.rows("SELECT role_principal_id, member_principal_id FROM sys.database_role_members"):
             if role in self.principal and self.principal.get(member, "dbo") != "dbo":
                 yield Membership(self.principal[role], self.principal[member])
@@ -182,21 +188,26 @@ class _Catalog:
     def _modules(self) -> Iterator[Definition]:
         texts: dict[int, str] = dict(self.rows("SELECT object_id, definition FROM sys.sql_modules"))
         triggers = {key: rest for key, *rest in self.rows("SELECT object_id, parent_id, is_disabled FROM sys.triggers")}
+        order = defaultdict(list)
+        for key, place, event in self.rows(_TRIGGER_ORDER) if triggers else ():
+            order[key].append((place, event))
+        signed = {key for (key,) in self.rows(_SIGNED)} if texts and self.rows(_SIGNERS) else set()
         for key, (name, kind, _) in self.objects.items():
             if kind in _MODULES:
                 parent, disabled = triggers.get(key, (None, False))
                 table = self.objects[parent][0] if parent in self.objects else None
                 yield (
-                    Module(name, _MODULES[kind], texts[key].strip(), table, not disabled)
+                    Module(
+                        name, _MODULES[kind], texts[key].strip(), table, not disabled, tuple(order[key]), key in signed
+                    )
                     if texts.get(key)
-                    else Hidden(name)
+                    else Hidden(name, order=tuple(order[key]), signed=key in signed)
                 )
 
     def _permissions(self) -> Iterator[Definition]:
-        rows = self.rows(_PERMISSIONS)
-        if not rows:  # not even our own CONNECT
+        if not self.permissions:  # not even our own CONNECT
             yield Hidden(None)
-        for scope, major, minor, grantee, permission, state in rows:
+        for scope, major, minor, grantee, permission, state in self.permissions:
             if scope == _DATABASE:
                 on: tuple[str, tuple[str, ...]] = ("DATABASE", ())
             elif scope == _SCHEMA and major in self.schemas:

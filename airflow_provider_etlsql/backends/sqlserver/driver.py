@@ -1,4 +1,4 @@
-"""Connecting through mssql-python, and turning its failures into ours."""
+"""Calling mssql-python, and turning its failures into ours."""
 
 from __future__ import annotations
 
@@ -9,61 +9,40 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from airflow_provider_etlsql.backends.connection import Server
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 
 T = TypeVar("T")
 
-# Deadlocks, lock time-outs, snapshot conflicts, and the errors that Microsoft lists as transient for Azure SQL.
-TRANSIENT_NUMBERS = frozenset(
-    {233, 615, 926, 1204, 1205, 1222, 3960, 4060, 4221, 10928, 10929, 40143, 40197, 40501, 40540, 40613}
-    | {49918, 49919, 49920}
+# The database is resuming, recovering, failing over, being upgraded or at its limits.
+OUTAGE_NUMBERS = frozenset(
+    {615, 922, 926, 976, 983, 4221, 10928, 10929, 18401, 40143, 40197, 40501, 40540, 40613, 49918, 49919, 49920}
 )
-_LIBRARIES = "On Debian or Ubuntu, run: apt-get install libltdl7 libkrb5-3 libgssapi-krb5-2"
+# Those, and deadlocks, lock time-outs, snapshot conflicts, a database that cannot be opened, and a killed session.
+TRANSIENT_NUMBERS = OUTAGE_NUMBERS | {233, 596, 1204, 1205, 1222, 3960, 4060}
+
+_DIAGNOSTIC = re.compile(r"\[(\w{5})\] \((-?\d+)\)")
 _CANCEL_SECONDS = 4  # Airflow kills a task five seconds after asking it to stop.
 
 
-def connect(server: Server) -> Any:
-    """Open a connection in autocommit mode."""
-    settings = server.connection_string()
-    try:
-        import mssql_python
-
-        mssql_python.pooling(enabled=False)  # A pooled session would keep its settings and locks.
-        return mssql_python.connect(settings, autocommit=True, timeout=int(server.extra.get("login_timeout", 30)))
-    except Exception as error:
-        raise _connection_failure(server, error) from None
-
-
-def _connection_failure(server: Server, error: Exception) -> EtlSqlError:
-    detail = message_of(error)
-    if server.password:
-        detail = detail.replace(server.password, "***")
-    head = f"Cannot connect to {server.address}: {detail.rstrip('.')}."
-    if isinstance(error, ImportError) or re.search("shared object|load (the )?(driver|library)", detail, re.IGNORECASE):
-        return EtlSqlError(f"{head} The driver lacks a system library. {_LIBRARIES}")
-    if "certificate" in detail.lower():
-        return EtlSqlError(
-            f"{head} Install the server's certificate authority on this machine, or set the connection's extra "
-            "server_certificate to a copy of its certificate. For a test server, set trust_server_certificate to true. "
-            "Give a connection with these extras the type etlsql, because Airflow's mssql hook rejects them."
-        )
-    if "Cannot open database" in detail:
-        return TransientError(f"{head} Check the connection's schema field, which names the database.")
-    if getattr(error, "sqlstate", None) == "28000":
-        return EtlSqlError(f"{head} Check the connection's login, password, database and authentication.")
-    if getattr(error, "sqlstate", None) == "08004" and getattr(error, "native_error", 0) not in TRANSIENT_NUMBERS:
-        return EtlSqlError(f"{head} Check the connection's schema field, which names the database.")
-    if isinstance(translate(error), TransientError):
-        return TransientError(f"{head} Check the connection's host and port, and the server's firewall.")
-    return EtlSqlError(head)
-
-
 def translate(error: BaseException) -> EtlSqlError:
-    number, state = getattr(error, "native_error", None), getattr(error, "sqlstate", None) or ""
-    if number in TRANSIENT_NUMBERS or state.startswith(("08", "HYT", "40001")):
-        return TransientError(message_of(error).rstrip(".") + ".")
-    return DatabaseError(message_of(error), number)
+    return _ours(getattr(error, "sqlstate", None) or "", getattr(error, "native_error", None), message_of(error))
+
+
+def take_messages(cursor: Any) -> list[str]:
+    """Return what the server has printed. An error that ends a result early is only listed there, so raise it."""
+    diagnostics = [(_DIAGNOSTIC.match(head), without_prefix(text)) for head, text in cursor.messages]
+    cursor.messages.clear()
+    for match, text in diagnostics:
+        if match and not match[1].startswith(("00", "01")):
+            raise _ours(match[1], int(match[2]), text)
+    return [text for _, text in diagnostics]
+
+
+def _ours(state: str, number: int | None, message: str) -> EtlSqlError:
+    is_fatal = state == "HY000" and not number  # how the driver reports a session that the server has ended
+    if number in TRANSIENT_NUMBERS or is_fatal or state.startswith(("08", "HYT", "40001")):
+        return TransientError(message.rstrip(".") + ".", is_outage=number in OUTAGE_NUMBERS)
+    return DatabaseError(message, number)
 
 
 def message_of(error: BaseException) -> str:

@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -81,6 +82,7 @@ def read(backend: SqlServerBackend, sql: str, parameters: Sequence[Any]) -> Iter
 
         def batches() -> Iterator[pa.RecordBatch]:
             yield from _batches(backend, cursor, columns)
+            backend.release(cursor)
             if not changes_data:  # There is nothing to undo later, and its locks could block the load.
                 transaction.close()
 
@@ -112,7 +114,7 @@ def _undo(backend: SqlServerBackend, cursor: Any) -> None:
 def _batches(backend: SqlServerBackend, cursor: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
     size, first = _FIRST_ROWS, True
     while columns:
-        batch = backend.wait(lambda: cursor.arrow_batch(size), cursor.cancel)  # noqa: B023
+        batch = backend.wait(partial(backend.fetch, cursor, partial(cursor.arrow_batch, size)), cursor.cancel)
         if not (batch.num_rows or first):
             break
         fields = (labelled(name, data.type, kind) for (name, kind), data in zip(columns, batch.columns, strict=True))

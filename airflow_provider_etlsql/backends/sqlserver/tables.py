@@ -17,6 +17,10 @@ _COLUMNS = """SELECT object_id, column_id, name, TYPE_NAME(system_type_id), TYPE
     max_length, precision, scale, is_nullable, is_identity, is_computed, generated_always_type, is_rowguidcol,
     is_sparse, is_masked, collation_name, CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int)
 FROM sys.columns WHERE object_id {which} ORDER BY object_id, column_id"""
+# A vector's system type is varbinary. Only a server that has vectors has these columns.
+_VECTORS = """SELECT object_id, column_id, vector_dimensions, vector_base_type_desc
+FROM sys.columns WHERE object_id {which} AND vector_dimensions IS NOT NULL"""
+_FIRST_ALIAS_ID = 257
 _INDEXES = """SELECT object_id, index_id, name, type, is_primary_key, is_unique_constraint, is_unique, has_filter,
     filter_definition, is_disabled, ignore_dup_key, fill_factor, is_padded, allow_row_locks, allow_page_locks
 FROM sys.indexes WHERE object_id {which} AND type IN (1, 2) AND is_hypothetical = 0 ORDER BY object_id, index_id"""
@@ -102,7 +106,9 @@ class TableReader:
             nullable, identity, computed, generated, rowguid, sparse, masked, own_collation, code_page = flags
             self.columns[table][number] = Column(
                 name,
-                SqlType.from_catalog(base or own, length, precision, scale),
+                SqlType.from_catalog(
+                    own if own == "vector" and type_id < _FIRST_ALIAS_ID else base or own, length, precision, scale
+                ),
                 bool(nullable),
                 alias=(aliases or {}).get(type_id),
                 collation=None if (own_collation or "").lower() == collation.lower() else own_collation,
@@ -113,6 +119,10 @@ class TableReader:
                 masked=bool(masked),
                 code_page=code_page if code_page and code_page > 0 else 1252,
             )
+        if any(each.type.name == "vector" for table in self.columns.values() for each in table.values()):
+            for table, number, dimensions, element in self._rows(_VECTORS):
+                vector = SqlType.of("vector", dimensions, int(element.removeprefix("float")))
+                self.columns[table][number] = replace(self.columns[table][number], type=vector)
 
     def table(self, object_id: int, name: Name, kind: str = "table") -> Table:
         return Table(name, tuple(self.columns[object_id].values()), tuple(self._parts[object_id]), kind)

@@ -1,0 +1,82 @@
+"""Open a connection, or say why that failed."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from airflow_provider_etlsql.backends.connection import Server
+from airflow_provider_etlsql.backends.sqlserver.driver import message_of, translate
+from airflow_provider_etlsql.errors import ConnectError, EtlSqlError, TransientError
+
+_LIBRARIES = "On Debian or Ubuntu, run: apt-get install libltdl7 libkrb5-3 libgssapi-krb5-2"
+_CHECK_DATABASE = "Check the connection's schema field, which names the database."
+_LOGIN_FAILED = 18456
+
+
+def connect(server: Server) -> Any:
+    """Open a connection in autocommit mode."""
+    server.connection_string()  # to refuse wrong settings as such
+    try:
+        return _open(server)
+    except Exception as error:
+        raise _failure(server, error) from None
+
+
+def _open(server: Server) -> Any:
+    import mssql_python
+
+    mssql_python.pooling(enabled=False)  # A pooled session would keep its settings and locks.
+    timeout = int(server.extra.get("login_timeout", 30))
+    return mssql_python.connect(server.connection_string(), autocommit=True, timeout=timeout)
+
+
+def _try(server: Server) -> Exception | None:
+    try:
+        _open(server).close()
+    except Exception as error:
+        return error
+    return None
+
+
+def _failure(server: Server, error: Exception) -> EtlSqlError:
+    """The driver passes on only the first of the server's diagnostics. Another sign-in brings out the one it hid."""
+    head = f"Cannot connect to {server.address}"
+    if getattr(error, "sqlstate", None) == "IM006":  # a mere warning, about the packet size
+        server = replace(server, extra={**server.extra, "packet_size": ""})
+        if (hidden := _try(server)) is None:
+            return TransientError(f"{head}: it refused one sign-in and took the next.")
+        error = hidden
+    may_hide_database = getattr(error, "native_error", None) == _LOGIN_FAILED and server.database
+    if may_hide_database and _try(replace(server, database="")) is None:
+        return TransientError(f"{head}: the login is right, but it cannot open the database (4060). {_CHECK_DATABASE}")
+    detail = message_of(error)
+    if server.password:
+        detail = detail.replace(server.password, "***")
+    return _explained(f"{head}: {detail.rstrip('.')}.", error)
+
+
+def _explained(message: str, error: Exception) -> EtlSqlError:
+    state, translated = getattr(error, "sqlstate", None), translate(error)
+    if isinstance(error, ImportError) or re.search(
+        "shared object|load (the )?(driver|library)", message, re.IGNORECASE
+    ):
+        return ConnectError(f"{message} The driver lacks a system library. {_LIBRARIES}")
+    if "certificate" in message_of(error).lower():
+        return ConnectError(
+            f"{message} Install the server's certificate authority on this machine, or set the connection's extra "
+            "server_certificate to a copy of its certificate. For a test server, set trust_server_certificate to true. "
+            "Give a connection with these extras the type etlsql, because Airflow's mssql hook rejects them."
+        )
+    if isinstance(translated, TransientError) and translated.is_outage:
+        return TransientError(message, is_outage=True)
+    if "Cannot open database" in message:
+        return TransientError(f"{message} {_CHECK_DATABASE}")
+    if state == "28000":
+        return ConnectError(f"{message} Check the connection's login, password, database and authentication.")
+    if state == "08004":
+        return ConnectError(f"{message} {_CHECK_DATABASE}")
+    if isinstance(translated, TransientError):
+        return TransientError(f"{message} Check the connection's host and port, and the server's firewall.")
+    return ConnectError(message)

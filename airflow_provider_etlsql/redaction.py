@@ -1,0 +1,28 @@
+"""Take secrets out of text that people will see."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+_CREDENTIALS = re.compile(
+    r"(\b[A-Za-z][\w+.-]*:/+)[^\s/:]*:.*@|(\b(?:pwd|password)\s*=)(?:\{.*\}|[^;]*)", re.IGNORECASE
+)
+
+
+def without_credentials(text: str, arguments: Iterable[str]) -> str:
+    """Hide the password of each argument that is a URI or a connection string, wherever the text repeats it."""
+    for argument in sorted(arguments, key=len, reverse=True):
+        for match in _CREDENTIALS.finditer(argument):
+            shown = f"{match[1]}***@" if match[1] else f"{match[2]}***"
+            for spelling in (match[0], repr(match[0])[1:-1], match[0].replace("//", "/")):
+                text = text.replace(spelling, shown)
+    return text
+
+
+def without_variables(text: str, variables: Mapping[str, str]) -> str:
+    """Put $(name) back in place of each SQLCMD variable's value. A value of a letter or two is no secret."""
+    names = {spelling: name for name, value in variables.items() for spelling in (value, value.replace("''", "'"))}
+    values = sorted((value for value in names if len(value) > 2), key=len, reverse=True)
+    patterns = (re.escape(value) if len(value) >= 8 else rf"(?<!\w){re.escape(value)}(?!\w)" for value in values)
+    return re.sub("|".join(patterns), lambda found: f"$({names[found[0]]})", text) if values else text

@@ -1,0 +1,28 @@
+"""A plan's fingerprint: what it would do, and how much it would lose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.schema.steps import Loss, Plan
+
+
+def approved_losses(plan: Plan, approved: str) -> dict[Loss, int]:
+    """Return how many values the approver accepted for each of the plan's losses, if it is the plan that they saw."""
+    digest, _, numbers = approved.partition("-")
+    counts = numbers.split(".") if numbers else ["0"] * len(plan.losses)
+    if digest != plan.digest or len(counts) != len(plan.losses) or not all(map(str.isdecimal, counts)):
+        raise EtlSqlError(
+            "The project or the database has changed since the plan was approved. Nothing was deployed. Plan again."
+        )
+    return dict(zip(plan.losses, map(int, counts), strict=True))
+
+
+def greater_losses(plan: Plan, accepted: dict[Loss, int]) -> Iterator[str]:
+    for loss, count in plan.losses.items():
+        if count > accepted.get(loss, 0):
+            yield (
+                f"To {loss.step} now means that {count:,} {loss.what}, where {accepted.get(loss, 0):,} were approved. "
+                "Plan again."
+            )
