@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -40,7 +41,7 @@ def to_type(name: str, value: Any, annotation: Any) -> Any:
     except _MismatchError:
         kinds = [get_origin(each) or each for each in _choices(annotation)]
         wanted = " or ".join(_WORDS.get(kind) or f"a {kind.__name__}" for kind in kinds)
-        is_plain = isinstance(value, str | int | float) and Mapping not in kinds
+        is_plain = isinstance(value, str | int | float | None) and Mapping not in kinds
         shown = excerpt(value) if is_plain else f"a {type(value).__name__} that does not fit"  # It may hold a secret.
         raise EtlSqlError(f"{name} is {shown}. It must be {wanted}.") from None
 
@@ -74,7 +75,7 @@ def _converted(value: Any, annotation: Any) -> Any:
 def _collection(text: str) -> Any:
     """A list or a dictionary as Jinja or its tojson filter writes it. Other text stays as it is."""
     if text.lstrip().startswith(("[", "{", "(")):
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (partial(json.loads, parse_float=Decimal), ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 if isinstance(value := parse(text.strip()), list | tuple | dict):
                     return value

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from airflow_provider_etlsql.errors import EtlSqlError, TransientError
+from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -218,3 +218,12 @@ class Backend(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def refuse_more_rows(first: Sequence[str], later: Sequence[str]) -> None:
+    """Only the first result set is read. A later one with other columns, such as a status, is no loss."""
+    if later and [name.lower() for name in later] == [name.lower() for name in first]:
+        raise DatabaseError(
+            "There is more than one result set with these columns, and only the first would be read. "
+            "Join them with UNION ALL."
+        )

@@ -56,9 +56,13 @@ class EtlSqlHook(DbApiHook):
         def handle(cursor: Any) -> Any:
             result = handler(cursor) if handler else None
             description = cursor.description
-            driver.take_messages(cursor)  # An error that cut the rows short is only listed there.
-            while cursor.nextset():
-                pass
+            driver.take_messages(cursor)
+            more = True
+            while more:  # The driver drops an error that follows rows which were not fetched, and only lists others.
+                while cursor.description and cursor.fetchmany(1000):
+                    driver.take_messages(cursor)
+                driver.take_messages(cursor)
+                more = cursor.nextset()
             cursor.description = description
             return result
 

@@ -26,8 +26,11 @@ class Matcher:
         self._ignored = {loosely(name) for name in options.ignore_columns}
         self.rounded = [self.named(name, "round_columns") for name in options.round_columns]
         self.audited = [self.named(name, "audit_columns") for name in options.audit_columns]
-        constants = {**options.constants, **options.audit_columns}
-        self.constants = {self.named(name, "constants"): value for name, value in constants.items()}
+        self.constants: dict[Column, object] = {}
+        for name, value in (*options.constants.items(), *options.audit_columns.items()):
+            if (column := self.named(name, "constants")) in self.constants:
+                raise EtlSqlError(f"The column {column.name!r} is given twice in constants and audit_columns.")
+            self.constants[column] = value
         self.zone = ZoneInfo(options.time_zone) if options.time_zone else None
         self._identifying = [self.named(name, "key_columns") for name in options.key_columns or table.primary_key]
         self.keys = self._identifying if options.keyed else []

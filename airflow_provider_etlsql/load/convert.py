@@ -46,6 +46,7 @@ def convert(values: pa.Array, column: Column, rounding: bool = False) -> tuple[p
 
 def texts_of(values: pa.Array) -> pa.Array:
     """Spell an array of any type in the form that `values.parse` reads."""
+    values = _simplified(values)
     if pa.types.is_string(values.type):
         return values
     if pa.types.is_boolean(values.type):
@@ -163,7 +164,7 @@ def _floats(values: pa.Array, column: Column) -> pa.Array:
     converted = source.cast(pa.float64()).cast(arrow_type(column.type))
     _require(pc.is_finite(converted))
     zeros = texts_of(source.filter(pc.equal(converted, 0)))
-    _require(pc.match_substring_regex(zeros, r"^[-+]?[0.]*([eE].*)?$"))  # none too small to hold
+    _require(pc.match_substring_regex(zeros, r"^[-+]?[0.]*([eE][-+]?\d{1,4})?$"))  # none too small to hold
     return converted
 
 

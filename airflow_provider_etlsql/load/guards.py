@@ -42,7 +42,8 @@ def check_absent_columns(outcome: Outcome) -> None:
         if column.writable and not (column.identity or outcome.feeds(column.name) or loosely(column.name) in named)
     ]
     for name in absent:
-        if outcome.detailed.default(name):
+        default = outcome.detailed.default(name)
+        if default and (default.expression or "").strip("() ").upper() != "NULL":
             continue
         rows = f"FROM {outcome.table.name.sql} AS t WHERE t.{quote(name)} IS NOT NULL AND {outcome.is_deleted}"
         if count := outcome.count(rows):

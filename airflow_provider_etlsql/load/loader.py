@@ -53,10 +53,11 @@ class Loaded(NamedTuple):
 
 @dataclass(frozen=True)
 class Feed:
-    """A source, and something to write in the same transaction as its rows."""
+    """A source, something to write in the same transaction as its rows, and something to check after `pre_sql`."""
 
     source: Source
     on_commit: Callable[[Loaded], None] | None = None
+    after_pre_sql: Callable[[], None] | None = None
 
 
 Feeder = Callable[[Backend, Matcher], Feed]
@@ -220,7 +221,10 @@ class _Load:
         backend, options, result, (before, after) = outcome.backend, self._options, self._result, self._scripts
         doubt = next((origin.doubt for origin in rows.origins if origin.doubt), None)
         with backend.transaction(commit=not options.dry_run):
-            backend.run_inside_transaction([] if options.dry_run else before)
+            if before and not options.dry_run:
+                backend.run_inside_transaction(before)
+                if feed.after_pre_sql:
+                    feed.after_pre_sql()
             apply = Apply(outcome, result, locking)
             apply.plan()
             if result.deleted and doubt:

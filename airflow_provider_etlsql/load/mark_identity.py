@@ -17,7 +17,9 @@ from airflow_provider_etlsql.store.layout import key_of
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import loosely
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d[\d:.+Z-]*)?|(?<!\d)20\d\d[01]\d[0-3]\d(?:T\d{6})?(?!\d)")
+_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d[\d:.+Z-]*)?|\b20\d\d-[01]\d\b|(?<!\d)20\d\d[01]\d[0-3]\d(?:T\d{6})?(?!\d)"
+)
 
 
 class Identity(NamedTuple):
@@ -36,7 +38,13 @@ def identify(source: QuerySource, column: str, name: str | None, matcher: Matche
         "target": target,
         "column": column.lower(),
         "keys": sorted(key.name.lower() for key in matcher.keys),
-        "constants": {each.name.lower(): str(value) for each, value in telling_constants(matcher).items()},
+        "constants": {
+            each.name.lower(): str(value)
+            if each in matcher.keys
+            else _DATE.sub("", str(value))  # It only stamps the rows.
+            for each, value in matcher.constants.items()
+            if each not in matcher.audited
+        },
         "mapping": {loosely(old): loosely(new) for old, new in options.column_mapping.items()},
         "ignored": sorted(map(loosely, options.ignore_columns)),
         "time_zone": options.time_zone,
@@ -55,7 +63,7 @@ def statement_of(source: QuerySource) -> str:
 
 
 def telling_constants(matcher: Matcher) -> dict[Column, Any]:
-    """The constants that set one load's rows apart from another's. A date outside the key only stamps them."""
+    """The constants that all of a load's rows have, whenever they were loaded."""
     return {
         column: value
         for column, value in matcher.constants.items()

@@ -5,8 +5,10 @@ from __future__ import annotations
 import datetime as dt
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from airflow_provider_etlsql.backends.arrow import sql_type
@@ -22,6 +24,7 @@ TIME_LOOK_BACK = dt.timedelta(hours=1)
 NUMBER_LOOK_BACK = 10_000
 PATIENCE = 2.0  # seconds to wait for the source's open writes to end
 
+_MOST_OUTLIERS = 8
 _ROUNDING = dt.timedelta(milliseconds=1)  # A datetime shown as .007 is really .00667.
 
 
@@ -65,12 +68,13 @@ class Range:
             return
         self._sample = newest.value
         self._parsed(newest.text)  # to refuse a column that no later load could go on from
-        low, high = self._with_backfill(self._lowest(newest.value)), None
+        low, high = self._lowest(newest.value), None
         self.advanced = self.held
+        low = self._with_backfill(low)
         if isinstance(newest.value, bytes):
             high = self._settled_below(low, newest.value)
             after = as_text(min(high, (int.from_bytes(newest.value) + 1).to_bytes(8)))
-            self.advanced = replace(self.held, position=Position(after), set_by="load")
+            self.advanced = replace(self.advanced, position=Position(after), set_by="load")
         else:
             self._advance(newest, low)
         log.info("Reading %s from %s.", self._column, "the start" if low is None else as_text(low))
@@ -82,25 +86,44 @@ class Range:
         mark, seed = self.held, self._parsed(self.held.seed)
         if mark.position is None:
             return seed
-        value, floor = map(self._parsed, mark.position)
+        value, floors = self._parsed(mark.position.value), [self._parsed(each) for each in mark.position.floors]
         if isinstance(value, bytes):
             return value
         low = self._earlier(value)
         if mark.set_by == "hand":
+            if low is not None and low > (max(newest, _now_like(newest)) if isinstance(low, dt.date) else newest + 1):
+                raise EtlSqlError(
+                    f"The mark {mark.position.value} of {self._column} was set ahead of the source, so new rows would "
+                    "be skipped. Set it lower, or reset it."
+                )
             return low
-        known = value if mark.set_by == "format 1" else floor
+        known = floors[0] if floors else value
         if known is not None and newest < known:
             log.warning("The source's %s has fallen back below its mark, so it is read in full.", self._column)
             self.held = mark.rewound()
             return seed
-        below = self._newest({"<": low}) if mark.set_by == "load" and low is not None else None
-        if below and (floor is None or below.value > floor):
-            log.warning(
-                "Rows have appeared below the mark of %s, as after an outlier. They are read too.", self._column
-            )
-            further = [each for each in (None if floor is None else self._earlier(floor), seed) if each is not None]
-            return min(low, max(further)) if further else None
+        for upper, floor in reversed(list(pairwise([value, *floors]))):
+            below = self._floor(upper)
+            if below and (floor is None or below.value > floor):
+                log.warning(
+                    "Rows have appeared below the mark of %s, as after an outlier. They are read too.", self._column
+                )
+                further = [each for each in (None if floor is None else self._earlier(floor), seed) if each is not None]
+                return min(low, max(further)) if further else None
         return low
+
+    def _floor(self, value: Any) -> _Scalar | None:
+        window = self._earlier(value)
+        return None if window is None else self._newest({"<": window})
+
+    def _floors(self, value: Any) -> Iterator[str | None]:
+        """A number that lies more than a hundredth above the next lower one may be an outlier."""
+        for _ in range(_MOST_OUTLIERS):
+            floor = self._floor(value)
+            yield floor.text if floor else None
+            if not floor or isinstance(value, dt.date) or (value - floor.value) * 100 <= max(abs(value), 100):
+                return
+            value = floor.value
 
     def _with_backfill(self, low: Any) -> Any:
         start, mark = self._parsed(self._watermark.start_text), self.held
@@ -108,6 +131,7 @@ class Range:
         if start is None or low is None or start >= low or is_seed:
             return low
         log.warning("watermark_start lies before the mark, so this load reads from there again.")
+        self.held = mark.set_to(as_text(start))  # so that a row that it rejects is read again
         return start
 
     def _advance(self, newest: _Scalar | None, low: Any) -> None:
@@ -116,9 +140,7 @@ class Range:
             newest = self._newest({"<=": now})
         if not newest or (low is not None and newest.value < low):
             return
-        window = self._earlier(newest.value)
-        floor = None if window is None else self._newest({"<": window})
-        position, mark = Position(newest.text, floor.text if floor else None), self.held
+        position, mark = Position(newest.text, list(self._floors(newest.value))), self.advanced
         if not (writes := self._lasting_writes()):
             self.advanced = replace(mark, position=position, set_by="load", pending=None, awaited=[])
             return

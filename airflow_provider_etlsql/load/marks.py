@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -18,10 +19,21 @@ _SHOWN = "mark_id, source, target, column_name, value, saved_at"
 
 
 class Position(NamedTuple):
-    """How far a source has been loaded. `floor` is its greatest value below the look-back window at that time."""
+    """How far a source has been loaded.
+
+    `floors` starts with its greatest value below the look-back window at that time, or None. If that could be an
+    outlier too, the same for it follows, and so on.
+    """
 
     value: str
-    floor: str | None = None
+    floors: Sequence[str | None] = ()
+
+
+class Witness(TypedDict):
+    """A row that a load wrote: its key, and its value in the watermark's column if the target has that."""
+
+    key: dict[str, Any]
+    at_least: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -34,10 +46,14 @@ class Mark:
     seed: str | None = None  # the watermark_start of the first load
     pending: Position | None = None  # the next position, once the transactions `awaited` have ended
     awaited: list[str] = field(default_factory=list)
-    witnesses: list[dict[str, str]] = field(default_factory=list)  # keys that the last load wrote
+    witnesses: list[Witness] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)  # those that the last load wrote
     task: str = ""
     undated_id: str = ""
     family_id: str = ""
+
+    def set_to(self, value: str) -> Mark:
+        return replace(self.rewound(), position=Position(value), set_by="hand", witnesses=self.witnesses)
 
     def rewound(self) -> Mark:
         return replace(self, position=None, pending=None, awaited=[], witnesses=[], set_by="load")
@@ -88,7 +104,7 @@ def move(backend: Backend, mark: str, value: str | None) -> int:
     with backend.transaction():
         for each in (each for each in of_target(backend, target) if each.id in ids):
             if value:
-                update(backend, replace(each.rewound(), position=Position(value), set_by="hand"))
+                update(backend, each.set_to(value))
             else:
                 remove(backend, each.id)
     return len(ids)
@@ -101,15 +117,15 @@ def lock(backend: Backend, target: Name) -> None:
 
 def _stored(mark: Mark) -> tuple[str, str]:
     state = {name: value for name, value in asdict(mark).items() if name not in ("id", "position")}
-    value, floor = mark.position or Position("")
-    return value, json.dumps(state | {"floor": floor})
+    value, floors = mark.position or Position("")
+    return value, json.dumps(state | {"floors": floors})
 
 
 def _mark(mark_id: str, value: str, text: str | None) -> Mark:
     state = json.loads(text) if text else {"set_by": "format 1"}
-    floor, pending = state.pop("floor", None), state.pop("pending", None)
+    floors, pending = state.pop("floors", ()), state.pop("pending", None)
     return Mark(
-        mark_id, Position(value, floor) if value else None, pending=Position(*pending) if pending else None, **state
+        mark_id, Position(value, floors) if value else None, pending=Position(*pending) if pending else None, **state
     )
 
 

@@ -64,6 +64,8 @@ class LoadOptions:
             raise EtlSqlError(f"mode is {self.mode!r}. Use one of: {', '.join(MODES)}.")
         if self.where is not None and not self.where.strip() and self.deletes:
             raise EtlSqlError(f"where is empty, which would let {self.mode} delete from the whole table. Use None.")
+        if self.where_parameters and not self.where and self.deletes:
+            raise EtlSqlError(f"where_parameters are given without where, so {self.mode} would take the whole table.")
         if self.time_zone:
             try:
                 ZoneInfo(self.time_zone)

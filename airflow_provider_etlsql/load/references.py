@@ -41,6 +41,8 @@ class References:
                     self._protect_rows_that_return(reference)
                 rows = self._children(reference, outcome.is_deleted)
                 total += self._count_allowed(reference, rows, f"ON DELETE {key.on_delete}")
+                if key.on_delete == "SET DEFAULT":
+                    self._check_default(reference, rows)
                 if key.on_delete == "CASCADE" and reference.table != self._name:
                     total += sum(self._further_cascades(reference.table, rows, [self._name]))
             if updating and key.on_update != _NO_ACTION and (changed := self._changeable(key.parent_columns)):
@@ -63,11 +65,32 @@ class References:
                 remains = f"EXISTS (SELECT 1 FROM {outcome.afterwards(key.parent_columns)} AS p WHERE {same})"
                 count = outcome.count(f"{self._children(reference, '1 = 1')} AND NOT {remains}")
             if count:
-                advice = "" if outcome.options.keyed else " The mode sync keeps the rows that the source still has."
-                raise EtlSqlError(
-                    f"Cannot load {self._name}: {count:,} rows of {reference.table} reference rows that would be "
-                    f"deleted or changed, which the foreign key {key.name} forbids. Nothing was written.{advice}"
-                )
+                raise self._forbidden(reference, count)
+
+    def _forbidden(self, reference: Reference, count: int) -> EtlSqlError:
+        advice = "" if self._outcome.options.keyed else " The mode sync keeps the rows that the source still has."
+        return EtlSqlError(
+            f"Cannot load {self._name}: {count:,} rows of {reference.table} reference rows that would be "
+            f"deleted or changed, which the foreign key {reference.key.name} forbids. Nothing was written.{advice}"
+        )
+
+    def _check_default(self, reference: Reference, rows: str) -> None:
+        """SET DEFAULT needs a row for the defaults to reference."""
+        outcome, child = self._outcome, self._outcome.backend.table(reference.table, constraints=True)
+        defaults = [child.default(name) if child else None for name in reference.key.columns]
+        pairs = zip(reference.key.parent_columns, defaults, strict=True)
+        tests = [
+            f"(t.{quote(name)} = {each.expression} OR {each.expression} IS NULL)"
+            for name, each in pairs
+            if each and each.expression
+        ]
+        stays = f"CASE WHEN {outcome.is_deleted} THEN 1 ELSE 0 END = 0"
+        if len(tests) < len(defaults) or outcome.count(
+            f"FROM {self._name.sql} AS t WHERE {' AND '.join([stays, *tests])}"
+        ):
+            return
+        if outcome.options.dry_run and (count := outcome.count(rows)):
+            raise self._forbidden(reference, count)
 
     def needs_new_rows_first(self) -> bool:
         """Whether a row that is updated comes to reference one that is inserted."""
@@ -157,5 +180,7 @@ class References:
             rows = f"FROM {reference.table.sql} AS c WHERE EXISTS (SELECT 1 FROM {parents} AS p WHERE {same})"
             if key.on_delete != _NO_ACTION:
                 yield self._outcome.count(rows)
+            elif self._outcome.options.dry_run and (count := self._outcome.count(rows)):
+                raise self._forbidden(reference, count)
             if key.on_delete == "CASCADE":
                 yield from self._further_cascades(reference.table, rows, [*path, table])

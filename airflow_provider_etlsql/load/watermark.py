@@ -41,11 +41,12 @@ class Incremental:
         marks.lock(backend, self._target)
         saved = {mark.id: mark for mark in marks.of_target(backend, self._target)}
         self._mark = saved.get(self._identity.id) or self._adopted(saved) or self._new_mark(list(saved.values()))
+        self._is_new = self._mark.id not in saved
         self._rewound: list[Mark] = []
         if self._watermark.reload_if_emptied:
             self._notice_missing_rows(list(saved.values()))
         needs = replace(self._source.needs, steady="required")
-        return Feed(replace(self._source, narrow=self._narrow, needs=needs), self._save)
+        return Feed(replace(self._source, narrow=self._narrow, needs=needs), self._save, self._check_script)
 
     def _adopted(self, saved: dict[str, Mark]) -> Mark | None:
         """Loads with different constants could share a mark of format 1. It goes to one whose rows are there."""
@@ -77,14 +78,24 @@ class Incremental:
 
     def _notice_missing_rows(self, saved: list[Mark]) -> None:
         backend, table, mark = self._backend, self._matcher.table, self._mark
-        if any(witnesses.has_row(backend, table, key) for key in mark.witnesses):
+        if self._has_witness(backend):
             return
         is_empty = not witnesses.has_row(backend, table, {})
-        if mark.witnesses or (is_empty and mark.set_by == "format 1"):
+        if mark.witnesses or (is_empty and mark.position and not mark.columns):
             log.warning("%s no longer has the rows that were last loaded, so the source is read in full.", self._target)
             self._mark = mark.rewound()
         if is_empty:  # This load may bring back the very keys by which the others would have noticed.
-            self._rewound = [each.rewound() for each in saved if each.id != mark.id and each.set_by != "hand"]
+            self._rewound = [each.rewound() for each in saved if each.id != mark.id]
+
+    def _has_witness(self, backend: Backend) -> bool:
+        return any(witnesses.has_row(backend, self._matcher.table, **each) for each in self._mark.witnesses)
+
+    def _check_script(self) -> None:
+        if self._watermark.reload_if_emptied and self._mark.witnesses and not self._has_witness(self._backend):
+            raise EtlSqlError(
+                f"pre_sql removes the rows of {self._target} that earlier loads wrote, and only newer rows were read. "
+                "If the table is meant to hold no more than those, set reload_if_emptied=False. Nothing was written."
+            )
 
     def _narrow(self, session: Session, sql: str, parameters: Any) -> tuple[str, Any]:
         self._range = Range(session, sql, parameters, self._watermark, self._mark)
@@ -92,8 +103,14 @@ class Incremental:
 
     def _save(self, loaded: Loaded) -> None:
         backend, identity, column = self._backend, self._identity, self._watermark.column
-        mark = self._range.advanced
-        if loaded.result.rejected:
+        if self._is_new and self._watermark.backfill:
+            return  # Its start must not become the seed.
+        mark, rows = self._range.advanced, witnesses.choose(backend, loaded.stage, self._matcher.column(column))
+        written = [each.name.lower() for each in loaded.stage.compared] if rows else mark.columns
+        if mark.columns and self._mark.position and set(written) - set(mark.columns) and not self._watermark.name:
+            log.warning("The source has a new column, so the next load reads it in full, for the rows loaded before.")
+            mark = mark.rewound()
+        elif loaded.result.rejected:
             log.warning("The mark stays where it is, so that the rejected rows are read again.")
             mark = self._range.held
         elif loaded.doubt:
@@ -110,7 +127,8 @@ class Incremental:
         mark = replace(
             mark,
             id=identity.id,
-            witnesses=witnesses.choose(backend, loaded.stage, column) or mark.witnesses,
+            witnesses=rows or mark.witnesses,
+            columns=written,
             task=self._task,
             undated_id=identity.undated_id,
             family_id=identity.family_id,

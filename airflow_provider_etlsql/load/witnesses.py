@@ -7,30 +7,42 @@ from typing import Any
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.convert import texts_of
+from airflow_provider_etlsql.load.marks import Witness
 from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.load.values import MisfitError, as_parameter
-from airflow_provider_etlsql.tsql.model import Table
-from airflow_provider_etlsql.tsql.names import loosely, quote
+from airflow_provider_etlsql.tsql.model import Column, Table
+from airflow_provider_etlsql.tsql.names import quote
 
 _COUNT = 3
 
 
-def choose(backend: Backend, stage: Stage, watermark_column: str) -> list[dict[str, str]]:
-    """The newest rows' keys, since a purge of old rows spares those."""
-    newest = [each for each in stage.columns if loosely(each.name) == loosely(watermark_column)]
+def choose(backend: Backend, stage: Stage, watermark: Column | None) -> list[Witness]:
+    """The newest rows, since a purge of old rows spares those."""
+    newest = [each for each in stage.columns if each == watermark and each.type.family not in ("text", "float")]
     order = ", ".join(f"{each} DESC" for each in [*map(stage.raw, newest), "s.position"])
-    keys = ", ".join(map(stage.raw, stage.keys))
-    query = f"SELECT TOP {_COUNT} {keys} FROM {stage.name.sql} AS s WHERE s.position > 0 ORDER BY {order}"
+    values = ", ".join(f"{stage.raw(each)} AS v{n}" for n, each in enumerate([*stage.keys, *newest]))
+    query = f"SELECT TOP {_COUNT} {values} FROM {stage.name.sql} AS s WHERE s.position > 0 ORDER BY {order}"
     with backend.read(query) as batches:
-        columns = [[texts_of(column).to_pylist() for column in batch.columns] for batch in batches]
-    names = [key.name for key in stage.keys]
-    return [dict(zip(names, row, strict=True)) for batch in columns for row in zip(*batch, strict=True)]
+        rows = [
+            row
+            for batch in batches
+            for row in zip(*(texts_of(each).to_pylist() for each in batch.columns), strict=True)
+        ]
+    return [
+        Witness(
+            key={key.name: value for key, value in zip(stage.keys, row, strict=False)},
+            at_least={each.name: row[-1] for each in newest if row[-1] is not None},
+        )
+        for row in rows
+    ]
 
 
-def has_row(backend: Backend, table: Table, values: Mapping[str, Any]) -> bool:
+def has_row(backend: Backend, table: Table, key: Mapping[str, Any], at_least: Mapping[str, Any] | None = None) -> bool:
     """Whether some row has these values. With none, whether there is any row."""
     tests, parameters = ["1 = 1"], []
-    for name, value in values.items():
+    wanted = [(name, "=", value) for name, value in key.items()]
+    wanted += [(name, ">=", value) for name, value in (at_least or {}).items()]
+    for name, operator, value in wanted:
         if (column := table.column(name)) is None:
             return False
         if value is None:
@@ -40,5 +52,5 @@ def has_row(backend: Backend, table: Table, values: Mapping[str, Any]) -> bool:
             parameters.append(as_parameter(value, column))
         except MisfitError:
             return False
-        tests.append(f"{quote(name)} = CAST(? AS {column.type})")
+        tests.append(f"{quote(name)} {operator} CAST(? AS {column.type})")
     return bool(backend.value(f"SELECT TOP 1 1 FROM {table.name.sql} WHERE {' AND '.join(tests)}", parameters))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ class EtlSqlOperator(BaseOperator):
         self.mssql_conn_id = mssql_conn_id
         self.lock_timeout = lock_timeout
         self._working = False
+        self._given: set[str] = set()  # the arguments that were not None before they were rendered
         self._lineage = Lineage()
 
     def work(self, context: Context) -> Any:
@@ -43,7 +45,7 @@ class EtlSqlOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         self._working, self._lineage = True, Lineage()
         try:
-            convert_arguments(self)
+            convert_arguments(self, self._given)
             return self.work(context)
         except EtlSqlError as error:
             self.log.error("%s", error)
@@ -54,12 +56,23 @@ class EtlSqlOperator(BaseOperator):
         raise failure(message)
 
     def render_template(self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None) -> Any:
-        """Text without a template stays as it is. A DAG that renders to native objects would make 1.5 of "1.50"."""
+        """Text without a template stays as it is. A DAG that renders to native objects would make 1.5 of "1.50".
+
+        A template that is one expression gives None where that is its value, not the text None.
+        """
         environment = jinja_env or self.get_template_env()
         marks = (environment.variable_start_string, environment.block_start_string, environment.comment_start_string)
         if isinstance(content, str) and not any(mark in content for mark in marks):
             return content
-        return super().render_template(content, context, environment, seen_oids)
+        rendered = super().render_template(content, context, environment, seen_oids)
+        if isinstance(content, str) and isinstance(rendered, str) and rendered == "None":
+            expression = re.fullmatch(r"\{\{((?:(?!\}\}).)*)\}\}", content.strip(), re.DOTALL)
+            if (
+                expression
+                and super().render_template(f"{{{{ ({expression[1]}) is none }}}}", context, environment) == "True"
+            ):
+                return None
+        return rendered
 
     def secrets(self) -> Iterable[str]:
         """Parts of the rendered arguments that Airflow must not show."""
@@ -69,6 +82,7 @@ class EtlSqlOperator(BaseOperator):
         """This runs for mapped tasks too, before Airflow stores the rendered fields."""
         from airflow.sdk.log import mask_secret
 
+        self._given = {name for name in self.template_fields if getattr(self, name, None) is not None}
         super()._do_render_template_fields(*args, **kwargs)
         for secret in self.secrets():
             mask_secret(secret)

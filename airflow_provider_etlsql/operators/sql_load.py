@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators.load import LoadOperator
@@ -90,6 +91,8 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         readable = connections.readable(self.source_conn_id or self.mssql_conn_id, self.lock_timeout)
         self._lineage.read(readable.address, selection.table, selection.sql)
         reshape = None
+        if self.transform and not callable(self.transform):
+            raise EtlSqlError("transform must be a function from one DataFrame to another.")
         if self.transform:
             from airflow_provider_etlsql.sources.frames import Transform
 
@@ -105,7 +108,7 @@ class SqlToMssqlUpsertOperator(LoadOperator):
             return
         watermark = Watermark(
             self.watermark_column,
-            None if self.watermark_start == "None" else self.watermark_start,
+            self.watermark_start,
             self.look_back,
             self.watermark_name,
             self.reload_if_emptied,

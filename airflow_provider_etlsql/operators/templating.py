@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from airflow_provider_etlsql.arguments import to_type
@@ -12,6 +12,7 @@ T = TypeVar("T", bound=type)
 
 _ATTRIBUTES = {"dry_run": "is_dry_run"}  # BaseOperator has a method called dry_run.
 _NOT_TEMPLATED = ("self", "kwargs", "transform", "batch")  # Airflow would call a function in a template field.
+_NONE_IS_A_CHOICE = ("quote", "escape")
 _OPERATORS: set[type] = set()
 
 
@@ -29,15 +30,21 @@ def templated(operator: T) -> T:
     return operator
 
 
-def convert_arguments(task: object) -> None:
-    """Give each rendered argument its declared type. None, as from a control table's NULL, means the default."""
+def convert_arguments(task: object, given: Collection[str]) -> None:
+    """Give each rendered argument its declared type. None, as from a control table's NULL, means the default.
+
+    But an attribute that was `given` a template, or another task's result, may become None only if its type allows it.
+    """
     for name, annotation, default in _arguments(type(task)):
         attribute = _ATTRIBUTES.get(name, name)
-        value = getattr(task, attribute)
-        if value is None and default is not inspect.Parameter.empty and name not in ("quote", "escape"):
+        value, was_given = getattr(task, attribute), attribute in given
+        if name == "where" and (value == "None" or (value is None and was_given)):
+            value = ""  # which is refused. Without its slice, a load would delete from the whole table.
+        elif (
+            value is None and not was_given and default is not inspect.Parameter.empty and name not in _NONE_IS_A_CHOICE
+        ):
             value = default
-        # Without its slice, a load would delete from the whole table, so a where that renders as None must not pass.
-        setattr(task, attribute, "" if (name, value) == ("where", "None") else to_type(name, value, annotation))
+        setattr(task, attribute, to_type(name, value, annotation))
 
 
 def _parameters(operator: type) -> dict[str, inspect.Parameter]:

@@ -61,7 +61,10 @@ class ConfigFile:
             for batch in batches:
                 require_distinct(batch.names)
                 for fault in batch.faults:
-                    raise EtlSqlError(f"{batch.origin.place(batch.lines[fault.index].as_py())} {fault.reason}")
+                    raise EtlSqlError(
+                        f"{batch.origin.place(batch.lines[fault.index].as_py())} {fault.reason.partition('.')[0]}. "
+                        "If a title is above the names, set header_row in file_options."
+                    )
                 yield from pa.record_batch(list(batch.values), names=list(batch.names)).to_pylist()
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import datetime as dt
 import re
 from functools import lru_cache, partial
@@ -63,6 +64,8 @@ def _kind(day: str) -> str | None:
     first, second = int(match[1]), int(match[3])
     if first == second or min(first, second) not in range(1, 13) or max(first, second) > 31:
         return None
+    if max(first, second) > calendar.monthrange(int(match[4]) or 1, min(first, second))[1]:
+        return None  # A date that does not exist shows nothing.
     return match[2] + ("day" if first > 12 else "month" if second > 12 else "open")
 
 
@@ -97,6 +100,9 @@ def _iso_clock(text: str) -> str | None:
 
 def _by_format(text: str, pattern: str) -> str | None:
     try:
-        return dt.datetime.strptime(text, pattern).isoformat()
+        moment = dt.datetime.strptime(text, pattern)
     except ValueError:
         return None
+    if "%Z" in pattern and not moment.tzinfo:  # strptime reads a zone's name, and then drops it.
+        return f"{moment.isoformat()}Z" if re.search("UTC|GMT", text, re.IGNORECASE) else None
+    return moment.isoformat()

@@ -39,6 +39,8 @@ class Delimited:
         sample = next(self._file.texts(_SAMPLE), "")
         if _WEB_PAGE.match(sample):
             raise EtlSqlError(f"{name} is a web page or XML, not a table. It may be a sign-in or error page.")
+        if re.match(r'\s*\[?\s*\{\s*"[^"]*"\s*:', sample) and options.has_header:
+            raise EtlSqlError(f"{name} is JSON, not a table. Only a lookup reads that, from a name that ends in .json.")
         if "\0" in sample[:2] and sample[:4].count("\0") > 1:
             raise EtlSqlError(f"{name} is binary, or UTF-16 without a byte order mark. For the latter, set encoding.")
         self._lay_out(sample, STAND_IN if long_delimiter else options.delimiter)
@@ -68,19 +70,31 @@ class Delimited:
                 dialect, head, ruler_line = ruled, rows, ruler.line
                 break
         self.header = header.find(head, self._target, options, self.origin)
+        self.header = replace(self.header, is_underlined=ruler_line == self.header.last + 1)
         # A space after every delimiter of the header is the file's style, and no part of any value.
         cells = self.header.record.cells[1:] if self.header.record else []
         self._dialect = replace(dialect, spaced=bool(cells) and all(cell.startswith(" ") for cell in cells))
-        self._skipped = max(self.header.last + (ruler_line == self.header.last + 1), start)
+        self._skipped = max(self.header.last + self.header.is_underlined, start)
 
     def blocks(self) -> Iterator[Block]:
         for piece in self._pieces():
+            if self._doubts_quotes and (piece.has_bare_quotes or self.header.is_underlined) and self._quotes_needlessly:
+                raise EtlSqlError(
+                    f"{self.origin.name} has a cell in quotes, but otherwise looks like a file that quotes nothing. "
+                    "Set quote=None if those quotes are part of the text, or quote='\"' if they are not."
+                )
             block = self._parsed_by_arrow(piece)
             for each in [block] if block is not None else self._parsed_by_row(piece):
                 yield self._with_long_delimiter(each)
 
     def quotes_every_cell(self) -> bool:
         return self._quotes_every_cell
+
+    @cached_property
+    def _quotes_needlessly(self) -> bool:
+        return bool(self._dialect.quote) and any(
+            self._dialect.quotes_needlessly(piece.data) for piece in self._pieces()
+        )
 
     @cached_property
     def _quotes_every_cell(self) -> bool:
@@ -124,7 +138,7 @@ class Delimited:
         dialect, data = self._dialect, piece.data
         is_unusual = dialect.spaced or dialect.widths or (dialect.backslash and not dialect.escapes_plainly(data))
         is_sparse = piece.line_count * len(self.header.names) > 4 * len(data)  # Arrow would fill empty lines out.
-        if is_unusual or is_sparse or data.startswith("\ufeff".encode()):
+        if is_unusual or is_sparse:
             return None
         try:
             cells = self._columns(data)
@@ -183,8 +197,11 @@ class Delimited:
             self._check_quotes(record.text, record.first)
         if any(map(str.strip, record.cells)) or len(record.cells) > self._options.max_columns:
             return True
-        # Empty text in quotes is a value, unless quotes are on a whole row of empty cells.
-        return 0 < len(record.quoted) < len(record.cells) or len(record.quoted) == len(self.header.names) == 1
+        if self._dialect.widths and record.text:  # a padded row of empty text
+            return len(record.text) >= sum(self._dialect.widths)
+        if not record.quoted:
+            return False
+        return any(record.cells) or len(self.header.names) == 1 or not self._quotes_every_cell
 
     @property
     def _doubts_quotes(self) -> bool:

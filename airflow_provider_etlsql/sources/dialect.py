@@ -47,6 +47,17 @@ class Dialect:
         """Whether the text is whole cells. With `strict`, it also shows no sign of another way to escape."""
         return _matches(data, rf"{self._whole_cells(strict)}{self._cell(strict)}\z")
 
+    def quotes_regularly(self, data: bytes) -> bool:
+        """Whether the text is whole cells, of which only quoted ones and Excel's ="..." hold a quote."""
+        plain = f"[^{self._quote}{self._ends}]*"
+        cell = f"{self._lead}(?:{self._quoted(False)}|{plain}|={self._quote}{plain}{self._quote})"
+        return not self.backslash and _matches(data, rf"\A(?:{cell}[{self._ends}])*{cell}\z")
+
+    def quotes_needlessly(self, data: bytes) -> bool:
+        """Whether a cell is in quotes that a file which quotes nothing could have as its text."""
+        inside = f"[^{self._ends}]+"
+        return _matches(data, rf"{self._whole_cells(False)}{self._quote}{inside}{self._quote}(?:[{self._ends}]|\z)")
+
     def ends_in_quotes(self, data: bytes, strict: bool = False) -> bool:
         return _matches(data, rf"{self._whole_cells(strict)}{self._lead}{self._quote}{self._inside(strict)}\z")
 

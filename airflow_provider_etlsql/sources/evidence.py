@@ -45,7 +45,7 @@ class Question:
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
         self._proofs: dict[str, set[Example]] = defaultdict(set)
-        self._open: dict[tuple[str, str], Example] = {}
+        self._open: dict[tuple[str, str], set[Example]] = defaultdict(set)
 
     @property
     def is_settled(self) -> bool:
@@ -74,8 +74,8 @@ class Question:
             self._proofs[reading] = set(sorted({*self._proofs[reading], *examples})[:2])
 
     def _add_open(self, kind: tuple[str, str], examples: list[Example]) -> None:
-        for example in examples:
-            self._open.setdefault(kind, example)
+        if examples:
+            self._open[kind] = set(sorted({*self._open[kind], *examples})[:2])
 
     def _shown(self, example: Example) -> str:
         return f"{example.text!r} on {self._origin.unit} {example.line}"
@@ -115,7 +115,7 @@ class DecimalMark(Question):
                 is_round = matching(cells.values, f"[{mark}]000")
                 self._add_open((mark, "round"), cells.examples(pc.and_(is_open, is_round)))
                 is_open = pc.and_not(is_open, is_round)
-            self._add_open((mark, "whole" if whole else "fraction"), cells.examples(is_open))
+            self._add_open((mark, "whole" if whole else "fraction"), cells.examples(is_open, 2))
 
     def _reading(self) -> str | None:
         readings = set(self._proofs) or {self._likely(*kind) for kind in self._open} - {None}
@@ -128,16 +128,16 @@ class DecimalMark(Question):
         return OTHER_MARK[mark] if kind == "whole" and mark != self._usual else None
 
     def _unsettled(self, reading: str | None) -> list[Example]:
-        return [example for kind, example in self._open.items() if not (reading and self._settles(reading, *kind))]
+        return [min(each) for kind, each in self._open.items() if not (reading and self._settles(reading, *kind))]
 
     def _settles(self, reading: str, mark: str, kind: str) -> bool:
+        """A wrong answer is out by a factor of a thousand, so one odd cell is not enough to go against custom."""
+        proofs, is_usual = len(self._proofs.get(reading, ())), reading == self._usual
+        if kind == "round":
+            return proofs > 0 or (reading, mark) == (self._usual, ",")
         if mark == reading:
-            return bool(self._proofs) or kind != "round"
-        if kind != "fraction":
-            return True
-        # This makes a number a thousand times larger, so one odd cell is not enough.
-        support = len(self._proofs.get(reading, ())) + ((mark, "whole") in self._open)
-        return self._usual == reading or (self._usual is None and support > 1)
+            return kind == "whole" or mark == "." or is_usual or proofs >= len(self._open[mark, kind])
+        return kind == "whole" or is_usual or (self._usual is None and proofs + ((mark, "whole") in self._open) > 1)
 
 
 class DateOrder(Question):
@@ -145,13 +145,14 @@ class DateOrder(Question):
 
     option = "day_first to true or false"
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: Origin, kinds_in_the_file: set[str]) -> None:
         super().__init__(origin)
-        self._proven_separators: set[str] = set()
+        self._proven_separators, self._kinds_in_the_file = set[str](), kinds_in_the_file
 
     def observe(self, cells: Cells) -> None:
         kinds = dates.kinds_of(cells.values)
         for kind in kinds.unique().drop_null().to_pylist():
+            self._kinds_in_the_file.add(kind)
             separator, order = kind[0], kind[1:]
             examples = cells.examples(among(kinds, [kind]))
             if order == "open":
@@ -165,6 +166,6 @@ class DateOrder(Question):
 
     def _unsettled(self, reading: str | None) -> list[Example]:
         settled = self._proven_separators - {"."}
-        if reading == "day":
+        if reading == "day" and (".month" not in self._kinds_in_the_file or "." in self._proven_separators):
             settled.add(".")  # No region puts the month first with dots.
-        return [example for (separator, _), example in self._open.items() if separator not in settled]
+        return [min(each) for (separator, _), each in self._open.items() if separator not in settled]

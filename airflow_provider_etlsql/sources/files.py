@@ -18,7 +18,7 @@ from airflow_provider_etlsql.sources.delimited import Delimited
 from airflow_provider_etlsql.sources.header import name_at
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.sheet import Block, Sheet, stray
-from airflow_provider_etlsql.sources.spelling import Spelling
+from airflow_provider_etlsql.sources.spelling import Spelling, Units
 from airflow_provider_etlsql.sources.unpack import is_workbook, unpacked
 
 
@@ -57,9 +57,10 @@ class FileSource:
         distinct: dict[str, File] = {}
         for file in self.files:  # Two patterns may match one file.
             distinct.setdefault(file.real_name or file.name, file)
+        units: Units = {}
         for file in distinct.values():
             with file.local() as packed, unpacked(packed, file.name, self.options) as path:
-                yield from self._read(self._sheet(path, file.name, target), file.name, target)
+                yield from self._read(self._sheet(path, file.name, target), file.name, target, units)
 
     def _sheet(self, path: Path, name: str, target: Target) -> Sheet:
         if self.options.compression == "none" or not is_workbook(path):
@@ -68,13 +69,13 @@ class FileSource:
 
         return Workbook(path, name, target, self.options)
 
-    def _read(self, sheet: Sheet, file_name: str, target: Target) -> Iterator[Batch]:
+    def _read(self, sheet: Sheet, file_name: str, target: Target, units: Units) -> Iterator[Batch]:
         if self.numbers_first_column and not sheet.header.names[0]:
             sheet.header = replace(sheet.header, names=[name_at(0), *sheet.header.names[1:]])
         names = sheet.header.names
         named = [n for n, name in enumerate(names) if name]
         body = Body(sheet, target, self.options)
-        spelling = Spelling(body, target, self.options)
+        spelling = Spelling(body, target, self.options, units)
 
         def batch(block: Block) -> Batch:
             values, faults = spelling.resolve(block)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from airflow_provider_etlsql.backends.arrow import sql_type
 from airflow_provider_etlsql.backends.wire import travels_as_text
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.values import as_text
 from airflow_provider_etlsql.sources.base import Target
 from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
 from airflow_provider_etlsql.sources.python import require_distinct, to_arrow
@@ -108,6 +110,9 @@ def _to_array(series: pd.Series) -> pa.Array:
     if isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype | pd.SparseDtype):
         series = series.astype(object)
     if series.dtype == object:
-        return to_arrow([None if missing else value for value, missing in zip(series, series.isna(), strict=True)])
+        cells = [None if missing else value for value, missing in zip(series, series.isna(), strict=True)]
+        if len({cell.as_tuple().exponent for cell in cells if isinstance(cell, Decimal)}) > 1:
+            cells = [None if cell is None else as_text(cell) for cell in cells]  # Arrow would pad 2.5 to 2.50.
+        return to_arrow(cells)
     values = pa.array(series, from_pandas=True)
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

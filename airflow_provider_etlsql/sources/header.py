@@ -44,6 +44,8 @@ class Header:
     names: list[str]
     last: int
     record: Record | None = None
+    titles: Sequence[Record] = ()
+    is_underlined: bool = False
 
 
 def score(records: Sequence[Record], target: Target, options: FileOptions) -> tuple[int, int]:
@@ -62,6 +64,8 @@ def score(records: Sequence[Record], target: Target, options: FileOptions) -> tu
 
 def find(records: Sequence[Record], target: Target, options: FileOptions, origin: Origin) -> Header:
     if not options.has_header:
+        if not (options.column_names or target.default_names):
+            raise EtlSqlError(f"{origin.name} is said to have no header, so it needs column_names.")
         return Header(list(options.column_names or target.default_names), 0)
     best = _best(records, target, options)
     if best is None:
@@ -81,7 +85,7 @@ def find(records: Sequence[Record], target: Target, options: FileOptions, origin
             )
     if above:
         log.info("The header is on %s. The rows above it are titles, and are not loaded.", origin.place(best.first))
-    return Header([name or numbered(place, target) for place, name in enumerate(names)], best.last, best)
+    return Header([name or numbered(place, target) for place, name in enumerate(names)], best.last, best, above)
 
 
 def check_width(count: int, line: int, options: FileOptions, origin: Origin) -> None:

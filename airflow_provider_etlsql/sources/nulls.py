@@ -44,6 +44,12 @@ class Nulls:
                 kept += ["NULL"] if words.true_count and not self._null_is_spelled_out else []
                 texts = pc.and_(texts, among(cells, kept))
             nulls = pc.and_not(nulls, texts)
+        if (
+            not column.nullable
+            and (empty := pc.and_(nulls, among(cells, [""]))).true_count
+            and self._null_is_spelled_out
+        ):
+            nulls = pc.and_not(nulls, empty)
         for index in first_marked(pc.and_(nulls, words)):
             if not self._null_is_spelled_out:
                 raise EtlSqlError(

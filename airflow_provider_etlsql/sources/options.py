@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -88,6 +89,10 @@ class FileOptions:
             for value in self._by_column(name).values():
                 if value not in (None, *choices):
                     raise EtlSqlError(f"{name} is {value!r}. Use one of: {', '.join(map(repr, choices))}.")
+        for pattern in filter(None, self._by_column("date_format").values()):
+            fields = set(re.findall("%(.)", pattern))
+            if fields.isdisjoint("YyGcx") or ("I" in fields) != ("p" in fields):
+                raise EtlSqlError(f"date_format is {pattern!r}. It needs a year, and %I and %p go together.")
         if any(isinstance(each, str) for each in (self.column_names, *self._by_column("null_values").values())):
             raise EtlSqlError("null_values and column_names take a list of texts.")
         if self.quote not in (None, AUTO) and (len(self.quote.encode()) != 1 or self.quote in "\\ \r\n"):
@@ -113,9 +118,11 @@ class FileOptions:
     def quote_character(self) -> str | None:
         return '"' if self.quote == AUTO else self.quote
 
-    def for_column(self, *names: str) -> ColumnOptions:
-        """The options of the column that has these names: the file's for it, and the table's."""
-        wanted = [*map(loosely, names), OTHER_COLUMNS]
+    def for_column(self, name: str, target: str | None, in_the_file: Sequence[str]) -> ColumnOptions:
+        """A column goes by the file's name for it, and by the table's unless the file has that for another."""
+        wanted = [loosely(name), OTHER_COLUMNS]
+        if target and loosely(target) != wanted[0] and loosely(target) not in map(loosely, in_the_file):
+            wanted.insert(1, loosely(target))
         values = []
         for option in ColumnOptions._fields:
             given = {loosely(name): value for name, value in self._by_column(option).items()}

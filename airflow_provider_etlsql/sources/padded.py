@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-ROW_COUNT = re.compile(r"\((\d+) row(?:s|\(s\))?(?: affected)?\)")
+ROW_COUNT = re.compile(r"\((\d+) (?:row|Zeile|ligne|fila|rig|linha|rij|rad|строк|行)\D*\)")
+SERVER_ERROR = re.compile(r"(?:Msg|Meldung|Mens\.|Messaggio) \d+[, ]+\w+ \d+[, ]+\w+ \d+")
 
 _DASHES = re.compile(r"-+(?:([^-\w])-+(?:\1-+)*)?", re.ASCII)
 
@@ -45,4 +46,4 @@ def cells_of(line: str, delimiter: str, widths: Sequence[int]) -> list[str] | No
         # Text is padded on the right, and numbers on the left.
         cells.append(cell.lstrip(" ") if len(cell) == width and not cell.endswith(" ") else cell.rstrip(" "))
         start += width + 1
-    return None if line[start - 1 :].strip() or ROW_COUNT.match(line) else cells
+    return None if line[start - 1 :].strip() or ROW_COUNT.match(line) or SERVER_ERROR.match(line) else cells

@@ -26,6 +26,7 @@ class Piece(NamedTuple):
     data: bytes
     line: int
     line_count: int
+    has_bare_quotes: bool  # in a cell that is not quoted itself
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class TextFile:
                             text = text.rstrip("\r\n").rstrip(_END_OF_FILE)
                         file.seek(here)
                     if text:
-                        yield self._with_short_delimiter(text)
+                        yield self._tidied(text)
         except UnicodeError:
             with self.path.open(encoding=self.origin.encoding, errors="replace") as file:
                 line = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
@@ -71,7 +72,9 @@ class TextFile:
         for text in self.texts(PIECE, skipped):
             pending += text
             data = pending.encode()
-            if dialect.quote and (strict or dialect.quote in pending) and not dialect.is_closed(data, strict):
+            is_checked = dialect.quote and (strict or dialect.quote in pending)
+            is_irregular = bool(is_checked) and (strict or not dialect.quotes_regularly(data))
+            if is_irregular and not dialect.is_closed(data, strict):
                 if not dialect.ends_in_quotes(data, strict):
                     problem = "has text after a closing quote, or a quote that is not doubled"
                     raise self._quote_error(dialect, pending, line, problem)
@@ -81,7 +84,7 @@ class TextFile:
                 continue
             count = data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
             count += not data.endswith((b"\n", b"\r"))
-            yield Piece(pending, data, line, count)
+            yield Piece(pending, data, line, count, is_irregular and not dialect.backslash)
             line, pending = line + count, ""
         if pending:
             raise self._quote_error(dialect, pending, line, "opens a quote that is never closed")
@@ -92,7 +95,8 @@ class TextFile:
         except QuoteError:
             return False
 
-    def _with_short_delimiter(self, text: str) -> str:
+    def _tidied(self, text: str) -> str:
+        text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # as each of several joined files may start
         if not self.long_delimiter:
             return text
         if STAND_IN in text:

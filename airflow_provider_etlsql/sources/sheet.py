@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -34,6 +35,11 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @cached_property
+    def ragged_rows(self) -> dict[int, str | None]:
+        """The text of each row that has too few or too many cells."""
+        return {fault.index: fault.value for fault in self.faults if fault.column is None}
 
     def row(self, index: int) -> list[str]:
         return [column[index].as_py() or "" for column in self.cells]

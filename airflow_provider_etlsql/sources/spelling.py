@@ -16,30 +16,36 @@ from airflow_provider_etlsql.arrays import among, holds_any, marked, marks_at, m
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources import dates, numbers
 from airflow_provider_etlsql.sources.base import Fault, Target
-from airflow_provider_etlsql.sources.evidence import Cells, DateOrder, DecimalMark, Example, Question
+from airflow_provider_etlsql.sources.evidence import Cells, DateOrder, DecimalMark, Question
 from airflow_provider_etlsql.sources.nulls import Nulls
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.sheet import Block, Sheet
+from airflow_provider_etlsql.tsql.model import Column
+
+Units = dict[Column | None, tuple[str, str]]  # each column's first currency and its place, over all files of a load
 
 _NUMBERS, _MOMENTS = ("integer", "decimal", "float"), ("date", "time", "datetime")
 _LOST_DIGITS = "has lost digits, as when Excel saves a long number. Save the column as text, or without an exponent"
 
 
 class Spelling:
-    def __init__(self, sheet: Sheet, target: Target, options: FileOptions) -> None:
+    def __init__(self, sheet: Sheet, target: Target, options: FileOptions, units: Units) -> None:
         self._sheet, self._target, self._names = sheet, target, sheet.header.names
         self._columns = [target.column(name) for name in self._names]
         options.check_columns([*self._names, *(each.name for each in self._columns if each)], sheet.origin.name)
         self._options = [
-            options.for_column(name, column.name if column else name)
+            options.for_column(name, column.name if column else None, self._names)
             for name, column in zip(self._names, self._columns, strict=True)
         ]
         self._families = [column.type.family if column else None for column in self._columns]
         self._has_formulas = options.quote is not None and sheet.origin.unit == "line"
         self._nulls = Nulls(sheet, self._columns, self._options)
         self._mark = DecimalMark(sheet.origin, sheet.usual_decimal_mark)
-        self._orders = {n: DateOrder(sheet.origin) for n, family in enumerate(self._families) if family in _MOMENTS}
-        self._currencies: dict[int, tuple[str, Example]] = {}
+        kinds: set[str] = set()
+        self._orders = {
+            n: DateOrder(sheet.origin, kinds) for n, family in enumerate(self._families) if family in _MOMENTS
+        }
+        self._units = units
         self._read_to_the_end = False
 
     def resolve(self, block: Block) -> tuple[list[pa.Array], list[Fault]]:
@@ -48,6 +54,8 @@ class Spelling:
         spelled = dict(self._observe(block, dict(enumerate(values))))
         if not (self._read_to_the_end or self._is_settled):
             self._read_ahead()
+        for order in self._orders.values():
+            order.answer()  # Another column may have thrown doubt on it.
         faults = []
         for n, (cells, units) in spelled.items():
             plain, misfits = self._dates(n, cells) if n in self._orders else self._numbers(n, cells, units)
@@ -133,12 +141,12 @@ class Spelling:
                     f"The column {cells.column!r} has {example.text}% on {origin.place(example.line)}. Set percent to "
                     "'number' to read 12.5% as 12.5, or to 'fraction' to read it as 0.125."
                 )
-            first_unit, first = self._currencies.setdefault(n, (unit, example))
+            first_unit, first_place = self._units.setdefault(self._columns[n], (unit, origin.place(example.line)))
             if unit != first_unit:
                 raise EtlSqlError(
-                    f"The column {cells.column!r} of {origin.name} has two currencies or units: {first_unit} on "
-                    f"{origin.unit} {first.line} and {unit} on {origin.unit} {example.line}. Give the unit a column "
-                    "of its own, or load the amounts as text."
+                    f"The column {cells.column!r} has two currencies or units: {first_unit} on {first_place}, and "
+                    f"{unit} on {origin.place(example.line)}. Give the unit a column of its own, or load the amounts "
+                    "as text."
                 )
 
     def _shortened_text_keys(self, block: Block, values: list[pa.Array]) -> Iterator[Fault]:

@@ -47,7 +47,9 @@ class Workbook:
             self.header = _widened(self.header, heads[self._title], target, options)
         columns = [(name, target.column(name)) for name in self.header.names]
         self._families = [column and column.type.family for _, column in columns]
-        self._by_column = [options.for_column(name, column.name if column else name) for name, column in columns]
+        self._by_column = [
+            options.for_column(name, column.name if column else None, self.header.names) for name, column in columns
+        ]
 
     def quotes_every_cell(self) -> bool:
         return False
@@ -80,7 +82,7 @@ class Workbook:
             spelled_date = self._families[n] in ("date", "datetime") and cell.kind == "n"
             if not (isinstance(cell.value, str) or spelled_date):
                 typed.append(n)
-            elif text not in (self._by_column[n].null_values or ()) and (reason := self._fault(n, cell, text)):
+            if text not in (self._by_column[n].null_values or ()) and (reason := self._fault(n, cell, text)):
                 faults.append(Fault(0, self.header.names[n], text, reason))
         return Record(number, number, texts, size, typed=typed, faults=faults)
 
@@ -89,7 +91,10 @@ class Workbook:
             return "is an Excel error. Mend the cell, or add its text to null_values"
         if cell.kind == "f":
             return "is a formula without a saved result. Open the workbook in Excel and save it"
-        if cell.kind == "n" and not self._by_column[n].date_format and re.fullmatch(r"\d{5}(\.\d+)?", text):
+        if isinstance(cell.value, float) and abs(cell.value) >= 2**53 and self._families[n] != "float":
+            return "has lost digits, since a workbook keeps no more than 15 or 16 of a number. Save the column as text"
+        is_date = self._families[n] in ("date", "datetime")
+        if cell.kind == "n" and is_date and not self._by_column[n].date_format and re.fullmatch(r"\d{5}(\.\d+)?", text):
             return "is a number, not a date. If it is Excel's count of days, give the cell a date format"
         return None
 

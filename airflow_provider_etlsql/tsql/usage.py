@@ -18,6 +18,7 @@ OUTSIDE_A_TRANSACTION = (  # the statements that SQL Server refuses inside one
 )
 
 _CALLS = ("EXEC", "EXECUTE")
+_BEFORE_AN_OBJECT = frozenset("FROM JOIN APPLY INSERT INTO UPDATE DELETE MERGE USING".split())
 _ENDS_FROM = frozenset("; WHERE GROUP ORDER HAVING SELECT UNION EXCEPT INTERSECT OPTION SET DECLARE INSERT".split())
 _CHANGES = frozenset("INSERT UPDATE DELETE MERGE INTO TRUNCATE CREATE ALTER DROP".split())
 _BEFORE_A_TARGET = frozenset("INTO FROM TABLE IF EXISTS UNIQUE CLUSTERED NONCLUSTERED".split())
@@ -43,8 +44,8 @@ def mentions(sql: str) -> Iterator[Mention]:
             reader.position += 2 if reader.peek(1).key == "=" else 0
             yield Mention(_parts(reader), is_called=True)
             continue
-        is_source = previous in ("FROM", "JOIN", "APPLY") or (previous == "," and in_from[-1])
-        if _is_name(token) and (is_source or reader.peek(1).key == "."):
+        is_source = previous in _BEFORE_AN_OBJECT or (previous == "," and in_from[-1])
+        if _is_name(token) and token.key not in _BEFORE_AN_OBJECT and (is_source or reader.peek(1).key == "."):
             parts = _parts(reader)
             if (is_source or reader.at("(")) and not parts[0].startswith("#"):
                 yield Mention(parts)

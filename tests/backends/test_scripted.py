@@ -92,8 +92,9 @@ def test_a_call_is_repeated_after_a_kill_but_not_after_one_at_its_commit(scripte
 )
 def test_a_result_that_ends_in_an_error_is_not_taken_for_all_the_rows(scripted, end):
     scripted.script = {"FROM t": [rows((1,), end=end)]}
-    with scripted.database.open() as backend, pytest.raises(EtlSqlError):
-        backend.rows("SELECT n FROM t")
+    for limit in (None, 1):
+        with scripted.database.open() as backend, pytest.raises(EtlSqlError):
+            backend.rows("SELECT n FROM t", limit=limit)
     with scripted.database.open() as backend, pytest.raises(EtlSqlError), backend.read("SELECT n FROM t") as batches:
         list(batches)
 

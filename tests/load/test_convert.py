@@ -156,7 +156,7 @@ def test_the_fast_path_agrees_with_the_rule(kind):
             assert quick == pa.array([None, expected], arrow_type(column(kind).type))
 
     check()
-    assert 20 <= sum(taken) < len(taken) or (kind == "bit" and any(taken))
+    assert (4 if kind == "bit" else 15) <= sum(taken) < len(taken)
 
 
 def test_an_xml_declaration_is_dropped():

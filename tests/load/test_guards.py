@@ -131,8 +131,6 @@ def test_replace_keeps_the_old_row_of_a_rejected_line(db):
 )
 def test_a_dry_run_fails_where_the_load_would(db, columns, text, mode, message):
     db.run(f"CREATE TABLE t (id int PRIMARY KEY, {columns}); INSERT t VALUES (1, 1, 1)")
-    if db.embedded and "NOT NULL" in columns:
-        message += "|does not allow nulls"
     refused(db, text, message, mode=mode)
 
 
@@ -156,3 +154,22 @@ def test_a_dry_run_knows_of_a_missing_grant(db, monkeypatch):
     assert counts(db.load("id\n2\n", dry_run=True)) == {"inserted": 1}
     with pytest.raises(EtlSqlError, match="this login lacks DELETE"):
         db.load("id\n2\n", mode="sync", dry_run=True)
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("action", ["CASCADE", "SET DEFAULT"])
+def test_a_dry_run_follows_an_allowed_cascade_to_where_it_would_fail(db, action):
+    db.run(
+        "CREATE TABLE t (id int PRIMARY KEY); INSERT t VALUES (1), (2)",
+        f"CREATE TABLE child (id int PRIMARY KEY, t int DEFAULT 99 REFERENCES t (id) ON DELETE {action})",
+        "CREATE TABLE toy (child int REFERENCES child (id)); INSERT child VALUES (10, 1); INSERT toy VALUES (10)",
+    )
+    refused(db, "id\n2\n", "(?i)foreign key", mode="sync", allow_cascade=True)
+
+
+@pytest.mark.embedded
+def test_options_that_contradict_or_lack_each_other(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, r int DEFAULT NULL); INSERT t VALUES (1, 1)")
+    refused(db, "id\n1\n", "'r' is given twice", constants={"r": 1}, audit_columns={"R": 2})
+    refused(db, "id\n2\n", "without where", mode="sync", where_parameters={"r": 1})
+    refused(db, "id\n1\n", "lacks the column 'r'", mode="replace")

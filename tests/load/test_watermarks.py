@@ -249,7 +249,7 @@ def test_a_date_that_only_stamps_the_rows_keeps_the_mark(db):
 
 
 @pytest.mark.parametrize("then", ["DELETE s WHERE id > 9", "DELETE s WHERE id < 0"], ids=["deleted", "still there"])
-@pytest.mark.parametrize("outliers", ["(999999, 0)", "(999998, 0), (999999, 0)"])
+@pytest.mark.parametrize("outliers", ["(999999, 0)", "(999998, 0), (999999, 0)", "(888888, 0), (999999, 0)"])
 def test_rows_that_follow_an_outlier_are_loaded(db, then, outliers):
     db.run(PAIR, f"INSERT s VALUES {outliers}")
     incremental(db, "id")
@@ -350,3 +350,55 @@ def test_a_key_of_any_type_shows_that_the_target_has_its_rows(db, kind, value):
     db.run(f"CREATE TABLE s (k {kind}, id int); CREATE TABLE t (k {kind}, id int, PRIMARY KEY (k, id))")
     db.run(f"INSERT s VALUES ({value}, 1)", f"INSERT s VALUES ({value}, 2)")
     assert (by_id(db), by_id(db)) == ({"inserted": 2}, {"unchanged": 1})
+
+
+@pytest.mark.embedded
+def test_a_target_that_is_restored_to_an_earlier_state_gets_a_full_load(db):
+    db.run(STAMPED, "INSERT s VALUES (1, '2024-01-11'), (2, '2024-01-12')")
+    incremental(db)
+    db.run("UPDATE t SET at = '2024-01-01'")
+    assert incremental(db) == {"updated": 2}
+
+
+@pytest.mark.embedded
+def test_a_mark_that_was_set_by_hand_is_checked_too(db):
+    db.run(PAIR)
+    by_id(db)
+    with db.database.open() as backend:
+        marks.move(backend, "t", "99")
+    with pytest.raises(EtlSqlError, match="was set ahead of the source"):
+        by_id(db)
+    db.run("DELETE t")
+    assert by_id(db) == {"inserted": 2}
+
+
+@pytest.mark.embedded
+def test_a_row_that_a_backfill_rejects_is_read_again(db):
+    db.run(PAIR.replace("t (id int PRIMARY KEY, n int)", "t (id int PRIMARY KEY, n int CHECK (n > 10))"))
+    by_id(db, start=2)
+    by_id(db, start=1, max_rejects=1)
+    db.run("UPDATE s SET n = 11 WHERE id = 1")
+    assert by_id(db, start=2) == {"inserted": 1, "unchanged": 1}
+
+
+@pytest.mark.embedded
+def test_a_backfill_sets_no_seed(db):
+    db.run(PAIR)
+    assert (by_id(db, start=2, backfill=True), by_id(db)) == ({"inserted": 1}, {"inserted": 1, "unchanged": 1})
+
+
+@pytest.mark.embedded
+def test_a_new_column_reaches_the_old_rows(db):
+    db.run(PAIR)
+    by_id(db)
+    db.run("ALTER TABLE s ADD z int; ALTER TABLE t ADD z int", "UPDATE s SET z = 7")
+    assert [by_id(db) for _ in range(3)] == [{"updated": 1}, {"updated": 1, "unchanged": 1}, {"unchanged": 1}]
+
+
+@pytest.mark.embedded
+def test_a_script_may_empty_the_target_only_if_that_is_meant(db):
+    db.run(PAIR)
+    by_id(db, pre_sql="DELETE t")
+    with pytest.raises(EtlSqlError, match="pre_sql removes the rows .* reload_if_emptied=False"):
+        by_id(db, pre_sql="DELETE t")
+    assert by_id(db, pre_sql="DELETE t", reload_if_emptied=False) == {"inserted": 1}

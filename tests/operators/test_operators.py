@@ -310,9 +310,11 @@ def test_rendered_fields_show_no_query_value_or_sqlcmd_value(db, web, run_dag):
     project = str(db.project("CREATE TABLE t (id int PRIMARY KEY, name nvarchar(20) DEFAULT '$(pin)')"))
     outcome = run_dag(
         f"""
-        deploy = SchemaDeployOperator(task_id="deploy", project={project!r}, variables={{"pin": "{{{{ 7 * 1234567
-        }}}}"}}) for n, name in enumerate(["key", "k"]): deploy >> HttpCsvToMssqlUpsertOperator(task_id=name,
-        endpoint="f?" + name + "={{{{ 7 * 1231 }}}}", table="t")
+        pin = "{{{{ 7 * 1234567 }}}}"
+        deploy = SchemaDeployOperator(task_id="deploy", project={project!r}, variables={{"pin": pin}})
+        for name in ("key", "k"):
+            endpoint = "f?" + name + "={{{{ 7 * 1231 }}}}"
+            deploy >> HttpCsvToMssqlUpsertOperator(task_id=name, endpoint=endpoint, table="t")
         """
     )
     shown = str([RenderedTaskInstanceFields.get_templated_fields(each) for each in outcome.run.get_task_instances()])

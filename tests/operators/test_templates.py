@@ -4,6 +4,7 @@ import datetime as dt
 import inspect
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import Any
 
 import pytest
 
@@ -32,6 +33,7 @@ TABLE = "CREATE TABLE t (id int PRIMARY KEY, name nvarchar(200))"
         ("['a', 'b']", Sequence[str], ["a", "b"]),
         ("[dbo].[t]", Sequence[str], ["[dbo].[t]"]),
         ("0", Sequence[int], [0]),
+        ('{"d": 1.2345678901234567891}', Mapping[str, Any], {"d": Decimal("1.2345678901234567891")}),
         ('{"a": "NA"}', Sequence[str] | Mapping[str, Sequence[str]], {"a": ["NA"]}),
     ],
 )
@@ -74,11 +76,21 @@ def test_a_templated_dry_run_and_tolerance(db, run_dag, task):
 
 
 @pytest.mark.embedded
-def test_a_slice_that_renders_as_nothing_deletes_nothing(db, run_dag):
+@pytest.mark.parametrize("nothing", ['"{{ None }}"', 'task(lambda: None, task_id="b")()'])
+@pytest.mark.parametrize(("argument", "message"), [("where", "where is empty"), ("dry_run", "must be true or false")])
+def test_an_argument_that_renders_as_nothing_deletes_nothing(db, run_dag, nothing, argument, message):
     db.run(TABLE, "INSERT t VALUES (2, 'kept')")
-    path = str(db.file("id\n1\n"))
-    task = f'FileToMssqlUpsertOperator(task_id="a", path={path!r}, table="t", mode="sync", where="{{{{ None }}}}")'
-    assert ("where is empty" in str(run_dag(task, state="failed").errors[0]), db.all()) == (True, [(2, "kept")])
+    task = f'SqlToMssqlUpsertOperator(task_id="a", sql="SELECT 1 AS id", table="t", mode="sync", {argument}={nothing})'
+    assert (message in str(run_dag(task, state="failed").errors[0]), db.all()) == (True, [(2, "kept")])
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize(("expression", "expected"), [("None", None), ("'None'", "None")])
+def test_a_templated_none_is_null(db, run_dag, expression, expected):
+    db.run(TABLE)
+    constants = {"name": f"{{{{ {expression} }}}}"}
+    run_dag(f'SqlToMssqlUpsertOperator(task_id="a", sql="SELECT 1 AS id", table="t", constants={constants})')
+    assert db.all() == [(1, expected)]
 
 
 @pytest.mark.embedded

@@ -76,7 +76,7 @@ CASES = {
     "a disabled trigger stays so when it is altered": (
         "CREATE TABLE t (a int)\nGO\nCREATE TRIGGER w ON t AFTER INSERT AS SELECT 1\nGO\nDISABLE TRIGGER w ON t",
         "CREATE TABLE t (a int)\nGO\nCREATE TRIGGER w ON t AFTER INSERT AS SELECT 2\nGO\nDISABLE TRIGGER w ON t",
-        ["ALTER TRIGGER [dbo].[w] ON t AFTER INSERT AS SELECT 2", "ALTER TABLE [dbo].[t] DISABLE TRIGGER [w];"],
+        ["ALTER TRIGGER [dbo].[w] ON t AFTER INSERT AS SELECT 2", "DISABLE TRIGGER [dbo].[w] ON [dbo].[t];"],
     ),
     "ROWGUIDCOL makes way for ALTER COLUMN": (
         "CREATE TABLE t (a uniqueidentifier ROWGUIDCOL NOT NULL)",

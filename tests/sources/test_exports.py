@@ -8,7 +8,7 @@ import pytest
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources import pieces
 from airflow_provider_etlsql.sources.config_file import ConfigFile
-from airflow_provider_etlsql.sources.files import File
+from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.sources.options import FileOptions
 from tests.sources.test_forms import rewritten, workbook
 
@@ -87,7 +87,19 @@ LOADS = {
         TEXT,
         numbered("12 High St\nLondon, UK", "b"),
     ),
-    "thousands in whole numbers": (one_column("1.000", "1.250"), "id int, t int", numbered(1000, 1250)),
+    "thousands in whole numbers": (one_column("1.250", "750"), "id int, t int", numbered(1250, 750)),
+    "joined reports": ("Sales 2023,\nt,id\na,1\nSales 2024,\nt,id\nb,2\n", TEXT, [("a", 1), ("b", 2)]),
+    "joined DOS files": ("id,t\n1,a\n\x1aid,t\n\ufeff2,b\n\x1a", TEXT, AB),
+    "joined sqlcmd": ("id,t\n--,-\n1,a\n\n(1 row affected)\nid,t\n--,-\n2,b\n(1 Zeile betroffen)\n", TEXT, AB),
+    "sqlcmd in pages": ("id,t\n--,-\n1,a\nid,t\n--,-\n2,b\n\n(2 rows affected)\n", TEXT, AB),
+    "sqlcmd's empty text": ("id,t\n--,-\n1,\nNULL,x\n", f"{TEXT} NOT NULL", [(1, ""), (None, "x")]),
+    "a padded empty row": ("t  \n---\nx  \n   \n\n(2 rows affected)\n", "t nvarchar(9)", [("x",), (None,)]),
+    "rows of quoted blanks": (
+        'a,b\n"",""\n" "," "\nx,y\n',
+        "a nvarchar(9), b nvarchar(9)",
+        [("", ""), (" ", " "), ("x", "y")],
+    ),
+    "a quote in a bare cell": ('id,t\n1,5" disk\n2,"a,b"\n', TEXT, numbered('5" disk', "a,b")),
 }
 
 
@@ -110,6 +122,24 @@ ASKS = [
     ('t\n1.250\n2.375\n"4,5"\n', "t float", {"decimal_separator": ","}, [(1250,), (2375,), (4.5,)]),
     ("id\tt\n1\t1.250\n2\t4,5\n", "id int, t float", {"decimal_separator": ","}, numbered(1250, 4.5)),
     (one_column("1,250", "4.5"), "id int, t float", {"decimal_separator": "."}, numbered(1250, 4.5)),
+    ("t\n1.000\n2.000\n2.500\n".replace("\n", "|\n"), "t int", {"decimal_separator": ","}, [(1000,), (2000,), (2500,)]),
+    ('t\n"1,250"\n"3,125"\n"12,50"\n', "t float", {"decimal_separator": ","}, [(1.25,), (3.125,), (12.5,)]),
+    (
+        "a,b\n03.04.2024,03.25.2024\n",
+        "a date, b date",
+        {"day_first": False},
+        [(dt.date(2024, 3, 4), dt.date(2024, 3, 25))],
+    ),
+    ('id\tt\n1\t"Hi"\n2\t5" disk\n', TEXT, {"quote": None}, numbered('"Hi"', '5" disk')),
+    ('id|t\n--|-\n1|"Hi"\n', TEXT, {"quote": None}, numbered('"Hi"')),
+    (
+        "t,c,n\nx,EUR,5\nTotal (1 item),EUR,5\n",
+        "t nvarchar(20), c nchar(3), n int",
+        {"footer_rows": 1},
+        [("x", "EUR", 5)],
+    ),
+    ("Sales,\nt,n\nx,5\nTotal,5\nBy Bob,\n" * 2, "t nvarchar(20), n int", {"footer_rows": 2}, [("x", 5)] * 2),
+    ("Sales,\nt,n\nx,\nt,n\ny,1\n", "t nvarchar(9), n int", {"skip_repeated_header": True}, [("x", None), ("y", 1)]),
     ("a;b\n1.5;2,5\n", "a float, b float", {"decimal_separator": {"a": ".", "*": ","}}, [(1.5, 2.5)]),
     ("t\n03.04.2024\n3/25/2024\n", "t date", {"day_first": False}, [(dt.date(2024, 3, 4),), (dt.date(2024, 3, 25),)]),
     ("t\n03/04/2024\n25.03.2024\n", "t date", {"day_first": True}, [(dt.date(2024, 4, 3),), (dt.date(2024, 3, 25),)]),
@@ -166,9 +196,17 @@ def test_it_asks_and_the_option_settles_it(read, content, columns, option, expec
         (one_column("4.00638E+12"), "id int, t varchar(13) PRIMARY KEY", "line 2 .* has lost digits"),
         ("qty;price\n1,250;19,99\n", "qty int, price money", "'1,250' has more decimal places than int"),
         ("qty;price\n1,250;1\n2;19,99\n", "qty int, price money", "'1,250' has more decimal places than int"),
+        (workbook(s=[["id", "t"], [1, 1.234567890123457e18]]), "id int, t bigint", "row 2 .* has lost digits"),
+        ("t\n03/04/2024\n31/04/2024\n", "t date", "Set day_first"),
+        (
+            "id  t" + " " * 60 + "\n--- " + "-" * 61 + "\n1   a\nMsg 8134, Level 16, State 1\nDivide by zero.\n",
+            TEXT,
+            "cut short",
+        ),
+        ('[{"id":1},{"id":2}]', TEXT, "is JSON"),
         (one_column("0.304"), MONEY, "more decimal places"),
         (one_column("1234567890123.456"), "id int, t decimal(18,2)", "more decimal places"),
-        (one_column("$5", "6", "7 €"), MONEY, r"two currencies or units: \$ on line 2 and € on line 4"),
+        (one_column("$5", "6", "7 €"), MONEY, r"two currencies or units: \$ on line 2 of f, and € on line 4"),
         (one_column("12,-"), MONEY, "is not a number"),
         (one_column("(-5)"), MONEY, "is not a number"),
         (one_column("5 kg"), MONEY, "is not a number"),
@@ -239,3 +277,33 @@ def test_a_title_in_a_lookup_file_is_never_taken_for_its_only_column(tmp_path):
     with pytest.raises(EtlSqlError, match="line 2 .* has 2 cells where 1"):
         list(ConfigFile(File.at(path)).records())
     assert list(ConfigFile(File.at(path), FileOptions(header_row=2)).records()) == [{"a": "x", "b": "y"}]
+
+
+def test_a_footer_before_a_repeated_header_is_never_guessed_at(read):
+    content, columns = "a,b\nx,y\nBy Bob,\n" * 2, "a nvarchar(9), b nvarchar(9)"
+    with pytest.raises(EtlSqlError, match="line 3 of f may be data, or the footer of a joined file"):
+        read(content, columns, footer_rows=1)
+    assert len(read(content, columns, footer_rows=1, skip_repeated_header=True)) == 3
+
+
+def test_a_date_format_drops_nothing_that_it_reads(read):
+    options = {"date_format": "%d/%m/%Y %H:%M %Z", "time_zone": "Europe/Berlin"}
+    assert read(one_column("05/03/2024 10:00 UTC"), STAMP, **options) == [(1, dt.datetime(2024, 3, 5, 11))]
+    for pattern in ("%d/%m", "%d/%m/%Y %H:%M %p", "%d/%m/%Y %I:%M"):
+        with pytest.raises(EtlSqlError, match="It needs a year, and %I and %p go together"):
+            FileOptions(date_format=pattern)
+
+
+@pytest.mark.embedded
+def test_the_files_of_a_load_have_one_currency(db):
+    db.run(f"CREATE TABLE t ({MONEY})")
+    files = [File.at(db.file(one_column(amount), f"{n}.csv")) for n, amount in enumerate(["$5", "5 €"])]
+    with pytest.raises(EtlSqlError, match="two currencies"):
+        db.load(FileSource(files), mode="append")
+
+
+@pytest.mark.embedded
+def test_an_option_by_column_means_the_files_column_first(db):
+    db.run("CREATE TABLE t (a int, b int)")
+    db.load("a,b\n-1,-1\n", mode="append", column_mapping={"a": "b", "b": "a"}, null_values={"b": ["-1"]})
+    assert db.all() == [(None, -1)]

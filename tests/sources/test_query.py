@@ -144,13 +144,16 @@ def test_a_whole_transform_rounds_nothing_when_batches_differ_in_type(db):
         (pd.Series([14155550123.5]), "nvarchar(20)", "14155550123.5"),
         (pd.Series([134217728], dtype="float32"), "bigint", 134217728),
         (pd.Series([0.1], dtype="float32"), "decimal(9,2)", Decimal("0.10")),
+        (pd.Series([Decimal("2.5"), Decimal("1.10")]), "nvarchar(9)", "2.5"),
         (pd.Series([0.1 + 0.2]), "decimal(9,2)", Decimal("0.30")),
     ],
 )
 def test_a_frames_value_is_what_pandas_shows(db, values, kind, expected):
     db.run(f"CREATE TABLE t (id int PRIMARY KEY, v {kind})")
-    db.load(db.source(Transform(lambda frame: frame.assign(v=values)), sql="SELECT 1 AS id"))
-    assert db.all() == [(1, expected)]
+    db.load(
+        db.source(Transform(lambda frame: pd.DataFrame({"id": values.index + 1, "v": values})), sql="SELECT 1 AS id")
+    )
+    assert db.all()[0] == (1, expected)
 
 
 @pytest.mark.embedded
@@ -217,3 +220,10 @@ def test_a_source_that_consumes_its_rows_does_so_only_if_the_target_takes_them(d
         db.load(db.source(procedure="take"), post_sql="THROW 50000, 'not now', 1")
     db.load(db.source(procedure="take"))
     assert (db.all("t"), db.all("s")) == ([(1, 10), (2, 20)], [])
+
+
+def test_a_second_result_set_of_the_same_columns_is_not_dropped(db):
+    db.run(PAIR, "INSERT t VALUES (2, 20)")
+    with pytest.raises(EtlSqlError, match="more than one result set"):
+        db.load(db.source(sql="SELECT 1 AS id; SELECT 2 AS id"), mode="sync")
+    assert counts(db.load(db.source(sql="SELECT 1 AS id; SELECT 'done' AS status"))) == {"inserted": 1}

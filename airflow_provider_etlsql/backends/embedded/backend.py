@@ -13,7 +13,15 @@ import filelock
 import pyarrow as pa
 
 from airflow_provider_etlsql.backends.arrow import labelled
-from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, Row, RowCalls, RowVersions
+from airflow_provider_etlsql.backends.base import (
+    Backend,
+    ChunkFailure,
+    Reference,
+    Row,
+    RowCalls,
+    RowVersions,
+    refuse_more_rows,
+)
 from airflow_provider_etlsql.backends.embedded import calling
 from airflow_provider_etlsql.backends.embedded.constraints import references
 from airflow_provider_etlsql.backends.embedded.interpreter import Interpreter, Results
@@ -80,8 +88,9 @@ class EmbeddedBackend(Backend):
                 yield from (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in reader)
             except OSError as error:
                 raise DatabaseError(str(error)) from None
-            break
-        self._drain(results, limit=1)
+            for later in results:
+                refuse_more_rows(schema.names, [name for name, _ in later[0].columns])
+                self._drain(iter([later]), limit=1)
 
     def row_versions(self) -> RowVersions:
         return RowVersions("", by_default=True, snapshots=False)  # Nobody else can write meanwhile.

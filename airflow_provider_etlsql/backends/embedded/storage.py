@@ -33,6 +33,7 @@ CREATE SCHEMA IF NOT EXISTS {file}.etlsql;
 CREATE SEQUENCE {file}.etlsql.rowversion;
 CREATE TABLE {file}.etlsql.embedded_format AS SELECT {version} AS version;
 CREATE TABLE {file}.etlsql.definitions (schema VARCHAR, name VARCHAR, definition VARCHAR, last_identity HUGEINT);"""
+_NULL_REFUSED = 515  # SQL Server's error number
 _THIS = "schema = $schema AND name = $name"
 
 
@@ -47,7 +48,7 @@ def translated_errors() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         message = re.sub(r"^[\w ]+ Error: ", "", str(error)).split("\n\nLINE ")[0]
-        raise DatabaseError(message) from None
+        raise DatabaseError(message, _NULL_REFUSED if "column does not allow nulls" in message else None) from None
 
 
 class Storage:

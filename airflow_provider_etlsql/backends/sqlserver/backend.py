@@ -94,6 +94,8 @@ class SqlServerBackend(Backend):
 
     def advance(self, cursor: Any) -> None:
         """Move to the next result set. After the last, the cursor has no description."""
+        while cursor.description and self.fetch(cursor, lambda: cursor.fetchmany(1000)):
+            pass  # The driver drops an error that follows rows which were not fetched.
         more = True
         while more:
             more = cursor.nextset() and not cursor.description

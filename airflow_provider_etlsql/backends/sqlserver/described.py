@@ -20,8 +20,10 @@ _WIDEST = {"text": SqlType("nvarchar"), "binary": SqlType("varbinary"), "rowvers
 
 def columns_of(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns:
     """There are none if the server cannot tell, as when the result comes from a temporary table or dynamic SQL."""
+    sql, declarations = _declared(sql, parameters)
+    batch = f"DECLARE {declarations};\n{sql}" if parameters else sql
     try:
-        rows = backend.rows(f"EXEC sp_describe_first_result_set {_as_arguments(sql, parameters)}")
+        rows = backend.rows(f"EXEC sp_describe_first_result_set {literal(batch)}")
     except DatabaseError:
         return []
     types = (SqlType.parse(row[_TYPE] or "varbinary(max)") for row in rows)
@@ -31,9 +33,9 @@ def columns_of(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns
 def with_exact_columns(sql: str, parameters: Sequence[Any], columns: Columns) -> str:
     """The server also refuses a second result set, which might otherwise pass for more rows of the first."""
     numbered = [(f"c{n}", sql_type) for n, (_, sql_type) in enumerate(columns)]
-    return (
-        f"EXEC sp_executesql {_as_arguments(sql, parameters)}{', ?' * len(parameters)} {result_sets_clause(numbered)}"
-    )
+    sql, declarations = _declared(sql, parameters)
+    arguments = [literal(sql), *([literal(declarations)] if parameters else []), *["?"] * len(parameters)]
+    return f"EXEC sp_executesql {', '.join(arguments)} {result_sets_clause(numbered)}"
 
 
 def result_sets_clause(columns: Columns) -> str:
@@ -41,7 +43,7 @@ def result_sets_clause(columns: Columns) -> str:
     return f"WITH RESULT SETS (({', '.join(definitions)}))"
 
 
-def _as_arguments(sql: str, parameters: Sequence[Any]) -> str:
+def _declared(sql: str, parameters: Sequence[Any]) -> tuple[str, str]:
     sql, names = with_named_parameters(sql, len(parameters))
     declarations = ", ".join(f"@{name} {type_of(value)}" for name, value in zip(names, parameters, strict=True))
-    return f"{literal(sql)}, {literal(declarations)}" if parameters else literal(sql)
+    return sql, declarations

@@ -33,7 +33,7 @@ def module_texts(backend: Backend, names: Sequence[Name]) -> dict[Name, str | No
     query = "\nUNION ALL ".join(_MODULE.format(n=n, name=literal(name.sql)) for n, name in enumerate(names))
     texts = {}
     for n, found, table, text in backend.rows(query):
-        if found and found > 0 and not table:  # The server's own objects have negative ids.
+        if found and found > 0 and (text or not table):  # The server's own objects have negative ids.
             base = None if text else backend.value(_SYNONYM, [found])
             texts[names[n]] = f"SELECT 1 FROM {base}" if base else text
     return texts

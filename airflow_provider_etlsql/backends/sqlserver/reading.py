@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from airflow_provider_etlsql.backends.arrow import labelled
+from airflow_provider_etlsql.backends.base import refuse_more_rows
 from airflow_provider_etlsql.backends.reach import Reach
 from airflow_provider_etlsql.backends.sqlserver import described
 from airflow_provider_etlsql.backends.sqlserver.described import Columns
@@ -122,6 +123,7 @@ def _batches(backend: SqlServerBackend, cursor: Any, columns: Columns) -> Iterat
         size, first = max(1, min(_MOST_ROWS, _BATCH_BYTES * batch.num_rows // max(1, batch.nbytes))), False
     while cursor.description:
         backend.wait(lambda: backend.advance(cursor), cursor.cancel)
+        refuse_more_rows([name for name, _ in columns], [each[0] for each in cursor.description or ()])
 
 
 def _described_type(python_type: type, _: None, size: int, precision: int, scale: int) -> SqlType:
