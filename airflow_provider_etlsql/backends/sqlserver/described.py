@@ -14,20 +14,22 @@ from airflow_provider_etlsql.tsql.types import SqlType
 
 Columns = list[tuple[str, SqlType]]
 
-_NAME, _TYPE = 2, 5  # among the columns of sp_describe_first_result_set
 _WIDEST = {"text": SqlType("nvarchar"), "binary": SqlType("varbinary"), "rowversion": SqlType("varbinary")}
 
 
 def columns_of(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns:
     """There are none if the server cannot tell, as when the result comes from a temporary table or dynamic SQL."""
     sql, declarations = _declared(sql, parameters)
-    batch = f"DECLARE {declarations};\n{sql}" if parameters else sql
+    arguments = f"{literal(sql)}, {literal(declarations) if parameters else 'NULL'}, 0"
     try:
-        rows = backend.rows(f"EXEC sp_describe_first_result_set {literal(batch)}")
+        rows = backend.rows(
+            f"SELECT name, system_type_name FROM sys.dm_exec_describe_first_result_set({arguments}) "
+            "WHERE error_number IS NULL AND column_ordinal > 0 ORDER BY column_ordinal"
+        )
     except DatabaseError:
         return []
-    types = (SqlType.parse(row[_TYPE] or "varbinary(max)") for row in rows)
-    return [(row[_NAME] or "", _WIDEST.get(each.family, each)) for row, each in zip(rows, types, strict=True)]
+    types = (SqlType.parse(written or "varbinary(max)") for _, written in rows)
+    return [(name or "", _WIDEST.get(each.family, each)) for (name, _), each in zip(rows, types, strict=True)]
 
 
 def with_exact_columns(sql: str, parameters: Sequence[Any], columns: Columns) -> str:
