@@ -20,6 +20,7 @@ from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 from tests.database import counts
 from tests.load.test_watermarks import by_id, saved
+from tests.scripted_server import rows
 from tests.sources.test_query import PAIR
 
 
@@ -212,12 +213,12 @@ def test_a_script_that_changes_nothing_keeps_its_offset(db):
     assert (row["id"], row["at"].isoformat()) == (1, "2024-01-01T12:00:00+05:30")
 
 
-@pytest.mark.server
-def test_a_description_is_read(db):
-    db.run(COUNTED)
-    with db.database.open() as backend:
-        columns = described.columns_of(backend, "SELECT id, at, 'x' AS t FROM s", [])
-    assert [(name, kind.name) for name, kind in columns] == [("id", "int"), ("at", "datetimeoffset"), ("t", "nvarchar")]
+def test_a_description_is_read(scripted):
+    answer = rows(("id", "int"), ("at", "datetimeoffset(3)"), (None, "varchar(1)"))
+    scripted.script["dm_exec_describe_first_result_set(N'EXEC p @etlsql0', N'@etlsql0 int', 0)"] = [answer]
+    with scripted.database.open() as backend:
+        columns = described.columns_of(backend, "EXEC p ?", [7])
+    assert [(name, kind.name) for name, kind in columns] == [("id", "int"), ("at", "datetimeoffset"), ("", "nvarchar")]
 
 
 def test_a_described_batch_is_sent_once_with_its_timestamps_as_text():
