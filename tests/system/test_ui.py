@@ -127,3 +127,16 @@ def test_a_newcomer_runs_the_jobs_and_approves_a_deploy(demo, page, tmp_path):
     run = trigger(page, api, "schema_deploy")
     answer("success")
     assert production.value("SELECT COUNT(*) FROM dbo.qualifying") == 0
+
+
+def test_two_runs_triggered_together_call_each_row_once(demo):
+    api, _ = demo
+    runs = [api.trigger("balance_update") for _ in range(2)]
+    called = 0
+    for run in runs:
+        api.finish(run)
+        for each in api.instances(run):
+            if each["map_index"] >= 0:
+                entry = f"taskInstances/{each['task_id']}/xcomEntries/return_value?map_index={each['map_index']}"
+                called += api("GET", f"{api.path(run)}/{entry}")["value"]["called"]
+    assert called == 50_000
