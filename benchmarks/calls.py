@@ -34,7 +34,7 @@ def batches(database):
 
     from airflow_provider_etlsql.procedures.each import call_batch
     from airflow_provider_etlsql.procedures.snapshot import prepare
-    from airflow_provider_etlsql.run import Run
+    from airflow_provider_etlsql.store.run import Run
 
     refs = prepare(database, Db(database, None).source(sql=ACCOUNTS), "add_one", {}, {}, Run.new())
     yield

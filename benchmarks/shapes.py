@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from airflow_provider_etlsql.backends.arrow import arrow_type
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.arrow_types import arrow_type
 
 _PIECE = 250_000
 

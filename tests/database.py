@@ -12,8 +12,8 @@ from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.schema.planning import plan
 from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.sources.options import FileOptions
-from airflow_provider_etlsql.sources.query import QuerySource, Selection
-from airflow_provider_etlsql.sources.tsql import TsqlReadable
+from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
+from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
 from airflow_provider_etlsql.tsql.scripts import batches
 
 

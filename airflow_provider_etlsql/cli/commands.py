@@ -11,16 +11,16 @@ from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 
-from airflow_provider_etlsql.arguments import to_type
+from airflow_provider_etlsql.arguments.convert import to_type
+from airflow_provider_etlsql.arguments.gather import gather
 from airflow_provider_etlsql.backends.connection import Database, from_connection, from_text
 from airflow_provider_etlsql.cli.output import print_json
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
-from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.sources.options import ColumnOptions, FileOptions
+from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.tsql.scripts import batches, bind
 
 DRIFT = 2  # the exit code of `plan --check`
@@ -60,7 +60,7 @@ def _sql(text: str) -> str:
         raise EtlSqlError("That is a URI, not T-SQL. Give the connection with --conn.")
     if not text.lower().endswith(".sql"):
         return text
-    from airflow_provider_etlsql.text import read_text
+    from airflow_provider_etlsql.sources.formats.encoding import read_text
 
     return read_text(Path(text), text)
 
@@ -98,7 +98,7 @@ def load(arguments: Namespace) -> None:
             if re.match("https?://", source, re.IGNORECASE):
                 import requests
 
-                from airflow_provider_etlsql.sources.http import download, public
+                from airflow_provider_etlsql.sources.locations.http import download, public
 
                 with phases("download"):
                     path = stack.enter_context(
@@ -121,7 +121,7 @@ def load(arguments: Namespace) -> None:
 
 
 def query(arguments: Namespace) -> None:
-    from airflow_provider_etlsql.sources.python import to_records
+    from airflow_provider_etlsql.values.python import to_records
 
     with resolve(arguments.conn).open() as backend:
         for _, sql in batches(_sql(arguments.sql)):
@@ -181,20 +181,20 @@ def extract(arguments: Namespace) -> None:
 
 
 def watermark(arguments: Namespace) -> None:
-    from airflow_provider_etlsql.load import marks
+    from airflow_provider_etlsql.load.watermarks import checkpoints
 
     if (bool(arguments.mark), bool(arguments.value)) != (arguments.action != "list", arguments.action == "set"):
         raise EtlSqlError("Write watermark list, watermark set TABLE_OR_ID VALUE, or watermark reset TABLE_OR_ID.")
     with resolve(arguments.conn).open() as backend:
         if arguments.action == "list":
-            for record in marks.listed(backend):
+            for record in checkpoints.listed(backend):
                 print_json(record)
         else:
-            print(f"{marks.move(backend, arguments.mark, arguments.value)} marks {arguments.action}.")
+            print(f"{checkpoints.move(backend, arguments.mark, arguments.value)} marks {arguments.action}.")
 
 
 def setup_sql(arguments: Namespace) -> None:
-    from airflow_provider_etlsql.store.layout import grant_batches, setup_batches
+    from airflow_provider_etlsql.store.work_schema import grant_batches, setup_batches
 
     if arguments.share and not arguments.grant_to:
         raise EtlSqlError("--share needs --grant-to, the user or role to share the work schema with.")

@@ -15,10 +15,10 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.each import BatchResult, call_batch
 from airflow_provider_etlsql.procedures.snapshot import prepare
 from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
-from airflow_provider_etlsql.run import Run
-from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
-from airflow_provider_etlsql.sources.tsql import TsqlReadable
-from airflow_provider_etlsql.store.layout import key_of
+from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
+from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
+from airflow_provider_etlsql.store.run import Run
+from airflow_provider_etlsql.store.work_schema import key_of
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from airflow_provider_etlsql.backends.connection import Database
-from airflow_provider_etlsql.sources.query import QuerySource, Selection
-from airflow_provider_etlsql.sources.tsql import TsqlReadable
+from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
+from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
 
 _QUERIES = {
     "The front of the latest grid, from dbo.fact_qualifying": """

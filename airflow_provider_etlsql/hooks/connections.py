@@ -12,7 +12,7 @@ from airflow_provider_etlsql.backends.connection import CONNECTION_TYPES, Databa
 from airflow_provider_etlsql.errors import EtlSqlError
 
 if TYPE_CHECKING:
-    from airflow_provider_etlsql.sources.query import Readable
+    from airflow_provider_etlsql.sources.queries.source import Readable
 
 _SECRET = re.compile("pass|pwd|secret|token|key|credential", re.IGNORECASE)  # These are rotated, and pick no rows.
 _POSTGRES_WRITES = """SELECT DISTINCT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock'
@@ -31,8 +31,8 @@ def database(conn_id: str) -> Database:
 
 
 def readable(conn_id: str, lock_timeout: float) -> Readable:
-    from airflow_provider_etlsql.sources.dbapi import DbApiReadable
-    from airflow_provider_etlsql.sources.tsql import TsqlReadable
+    from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
+    from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
 
     connection = find(conn_id)
     if connection.conn_type in CONNECTION_TYPES:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
-from airflow_provider_etlsql.backends.wire import from_staged
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load import guards
 from airflow_provider_etlsql.load.options import LoadResult
@@ -13,6 +12,7 @@ from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.references import References
 from airflow_provider_etlsql.load.stage import is_compared_loosely
 from airflow_provider_etlsql.tsql.names import quote, quote_all
+from airflow_provider_etlsql.values.transport_types import from_staged
 
 log = logging.getLogger(__name__)
 

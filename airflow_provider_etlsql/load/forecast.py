@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.constraints import Screen, tolerating_refusal
 from airflow_provider_etlsql.load.options import LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.references import References
-from airflow_provider_etlsql.load.rejects import Rejects
-from airflow_provider_etlsql.load.screening import Screen, tolerating_refusal
 from airflow_provider_etlsql.tsql.model import ForeignKey, Index
 from airflow_provider_etlsql.tsql.names import quote
+from airflow_provider_etlsql.validate.rejects import Rejects
 
 
 class Forecast:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
-from airflow_provider_etlsql.store.layout import own
+from airflow_provider_etlsql.store.work_schema import own
 from airflow_provider_etlsql.tsql.names import Name
 
 RETENTION_DAYS = 90

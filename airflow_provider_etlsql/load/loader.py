@@ -14,23 +14,24 @@ from typing import NamedTuple
 from airflow_provider_etlsql.backends.base import Backend, CommitUnknownError
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
-from airflow_provider_etlsql.load import history, rejects
+from airflow_provider_etlsql.load import history
 from airflow_provider_etlsql.load.apply import Apply, CountMismatchError
-from airflow_provider_etlsql.load.checking import CheckedRows
 from airflow_provider_etlsql.load.columns import Matcher
+from airflow_provider_etlsql.load.constraints import Screen
 from airflow_provider_etlsql.load.forecast import Forecast
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
-from airflow_provider_etlsql.load.screening import Screen
 from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.sources.base import Source
-from airflow_provider_etlsql.store import layout, staging
+from airflow_provider_etlsql.store import staging, work_schema
+from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.tsql.model import Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.scripts import batches
+from airflow_provider_etlsql.validate import rejects
+from airflow_provider_etlsql.validate.rows import CheckedRows
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def load(
     A source that depends on the target's state is given as a function of the target's connection.
     """
     run, phases, name = run or Run.new(), phases or Phases(), Name.parse(options.table)
-    load_id = layout.key_of(run.key, name.key) if options.mode == "append" else uuid.uuid4().hex
+    load_id = work_schema.key_of(run.key, name.key) if options.mode == "append" else uuid.uuid4().hex
 
     tries = itertools.count()
 
@@ -128,7 +129,7 @@ class _Load:
         with self._phases("connect"):
             table = self._describe()
             matcher = Matcher(table, options)
-            layout.ensure(backend)
+            work_schema.ensure(backend)
             staging.sweep(backend)
             history.purge(backend)
             backend.lock(f"load {result.load_id}")  # An earlier try that is still running ends first.

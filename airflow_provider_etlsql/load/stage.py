@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from airflow_provider_etlsql.backends.wire import from_staged, staged_type
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.values.transport_types import from_staged, staged_type
 
 
 @dataclass(frozen=True)

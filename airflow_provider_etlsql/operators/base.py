@@ -13,7 +13,7 @@ from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import ConnectError, EtlSqlError, TransientError
 from airflow_provider_etlsql.operators.lineage import Lineage
 from airflow_provider_etlsql.operators.templating import convert_arguments, templated
-from airflow_provider_etlsql.run import Run
+from airflow_provider_etlsql.store.run import Run
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -10,11 +10,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 from airflow.sdk.exceptions import AirflowNotFoundException
 
+from airflow_provider_etlsql.arguments.gather import gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators.load import LoadOperator
 from airflow_provider_etlsql.operators.templating import templated
-from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.options import AUTO, HTTP_TIMEOUT, FileOptions
 
@@ -124,7 +124,7 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:
         from airflow_provider_etlsql.sources.files import File, FileSource
-        from airflow_provider_etlsql.sources.http import download, public
+        from airflow_provider_etlsql.sources.locations.http import download, public
 
         file_options = self._file_options()
         if not self.endpoint:
@@ -185,8 +185,8 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:
-        from airflow_provider_etlsql.operators.storage import matching_files
         from airflow_provider_etlsql.sources.files import FileSource
+        from airflow_provider_etlsql.sources.locations.storage import matching_files
 
         file_options = self._file_options()
         paths = self.path if isinstance(self.path, list) else [self.path]

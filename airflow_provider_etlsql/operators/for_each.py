@@ -154,7 +154,7 @@ class SnapshotOperator(ReadingOperator):
     def work(self, context: Context) -> list[BatchRef]:
         from airflow_provider_etlsql.procedures.snapshot import prepare
         from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
-        from airflow_provider_etlsql.store.layout import key_of
+        from airflow_provider_etlsql.store.work_schema import key_of
 
         _check_sizes(self.concurrency)
         source = self._reading(

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.definitions._internal.contextmanager import DagContext
 
+from airflow_provider_etlsql.arguments.gather import gather
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators import assets
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.templating import templated
-from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.tsql.names import Name
 

@@ -7,19 +7,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_etlsql.arguments.gather import from_mapping
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.operators.xcom import exact
-from airflow_provider_etlsql.options import from_mapping
 from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
 
     from airflow_provider_etlsql.sources.config_file import ConfigFile
-    from airflow_provider_etlsql.sources.query import QuerySource
+    from airflow_provider_etlsql.sources.queries.source import QuerySource
 
 MAX_BYTES = 8 << 20
 _TOO_MANY = "To call a procedure for each row, however many there are, use ForEachRow."
@@ -51,10 +51,10 @@ class ReadingOperator(EtlSqlOperator):
         parameters: Parameters,
         file: Any,
     ) -> QuerySource | ConfigFile:
-        from airflow_provider_etlsql.operators.storage import matching_files
         from airflow_provider_etlsql.sources.config_file import ConfigFile
+        from airflow_provider_etlsql.sources.locations.storage import matching_files
         from airflow_provider_etlsql.sources.options import FileOptions
-        from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
+        from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
 
         if not file:
             selection = Selection(table, self._sql(sql, context), procedure, parameters)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow_provider_etlsql.arguments.gather import gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.templating import templated
-from airflow_provider_etlsql.options import gather
 from airflow_provider_etlsql.schema.options import DeployOptions
 
 if TYPE_CHECKING:

@@ -83,9 +83,9 @@ class SqlToMssqlUpsertOperator(LoadOperator):
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Any]:
-        from airflow_provider_etlsql.load.mark_range import Watermark
-        from airflow_provider_etlsql.load.watermark import Incremental
-        from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
+        from airflow_provider_etlsql.load.watermarks.incremental import Incremental
+        from airflow_provider_etlsql.load.watermarks.window import Watermark
+        from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
 
         selection = Selection(self.source_table, self._sql(self.sql, context), self.source_procedure, self.parameters)
         readable = connections.readable(self.source_conn_id or self.mssql_conn_id, self.lock_timeout)
@@ -94,7 +94,7 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         if self.transform and not callable(self.transform):
             raise EtlSqlError("transform must be a function from one DataFrame to another.")
         if self.transform:
-            from airflow_provider_etlsql.sources.frames import Transform
+            from airflow_provider_etlsql.sources.queries.frames import Transform
 
             reshape = Transform(self.transform, self.transform_whole, self.max_transform_bytes)
         needs = Needs(

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
-from airflow_provider_etlsql.arguments import to_type
+from airflow_provider_etlsql.arguments.convert import to_type
 
 T = TypeVar("T", bound=type)
 

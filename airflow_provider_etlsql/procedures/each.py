@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, RowCalls
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
 from airflow_provider_etlsql.backends.reach import Reach
+from airflow_provider_etlsql.backends.signature import Signature, explain_return
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError, excerpt
 from airflow_provider_etlsql.procedures import turns
 from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, BatchRef
 from airflow_provider_etlsql.procedures.ledger import Ledger
-from airflow_provider_etlsql.procedures.signature import Signature, explain_return
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.tsql.types import MAX, SqlType

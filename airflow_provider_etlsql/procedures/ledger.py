@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from airflow_provider_etlsql.backends.base import Backend, RowCalls
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.store import staging
-from airflow_provider_etlsql.store.layout import own
+from airflow_provider_etlsql.store.work_schema import own
 from airflow_provider_etlsql.tsql.model import Parameter
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
@@ -123,7 +123,7 @@ class Ledger:
         )
 
     def record_failure(self, position: int, message: str, parameters: Sequence[Parameter]) -> None:
-        from airflow_provider_etlsql.load.convert import texts_of  # A batch without failures needs no Arrow.
+        from airflow_provider_etlsql.values.convert_array import texts_of  # A batch without failures needs no Arrow.
 
         columns = "".join(f", c{n}" for n in range(len(parameters)))
         with self._backend.read(

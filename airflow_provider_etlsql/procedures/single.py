@@ -10,12 +10,12 @@ from typing import Any
 
 from airflow_provider_etlsql.backends.base import Backend, CommitUnknownError
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
-from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text
+from airflow_provider_etlsql.backends.signature import Call, Signature, explain_return
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
-from airflow_provider_etlsql.procedures.signature import Call, Signature, explain_return
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.sources.python import from_exact_text
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.python import from_exact_text
+from airflow_provider_etlsql.values.transport_types import TIMESTAMP_TEXT, travels_as_text
 
 log = logging.getLogger(__name__)
 

@@ -12,21 +12,21 @@ import pyarrow as pa
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
+from airflow_provider_etlsql.backends.signature import Signature
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
-from airflow_provider_etlsql.load.checking import CheckedRows
 from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.load.rejects import Rejects
 from airflow_provider_etlsql.procedures import ledger, turns
 from airflow_provider_etlsql.procedures.batches import CONCURRENCY, BatchRef, divide
-from airflow_provider_etlsql.procedures.signature import Signature
 from airflow_provider_etlsql.procedures.turns import Turn
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.sources.base import Batch, Source
-from airflow_provider_etlsql.store import layout, staging
+from airflow_provider_etlsql.store import staging, work_schema
+from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import loosely
+from airflow_provider_etlsql.validate.rejects import Rejects
+from airflow_provider_etlsql.validate.rows import CheckedRows
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +51,9 @@ def prepare(
     def attempt() -> list[BatchRef]:
         with database.open(lock_timeout) as backend:
             signature = Signature.read(backend, procedure)
-            layout.ensure(backend)
-            series = layout.key_of(run.key, signature.name.key)
-            key = layout.key_of(series, run.incarnation) if run.incarnation else ledger.latest_key(backend, series)
+            work_schema.ensure(backend)
+            series = work_schema.key_of(run.key, signature.name.key)
+            key = work_schema.key_of(series, run.incarnation) if run.incarnation else ledger.latest_key(backend, series)
             book = ledger.Ledger(backend, key)
             ledger.sweep(backend, but=key)
             backend.lock(key)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.ledger import Entry, Ledger
-from airflow_provider_etlsql.store.layout import own
+from airflow_provider_etlsql.store.work_schema import own
 
 
 class NotYetError(EtlSqlError):

@@ -16,7 +16,7 @@ from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.schema.planning import Known, Planner, done_renames, hiding_variables
 from airflow_provider_etlsql.schema.sqlcmd import SqlBatch
 from airflow_provider_etlsql.schema.steps import Plan
-from airflow_provider_etlsql.store import layout
+from airflow_provider_etlsql.store import work_schema
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +37,17 @@ def deploy(
 
 def _deploy(database: Database, planner: Planner, approved: str | None, run_id: str | None) -> Plan:
     # A retry of an approved deploy that did commit must find its own record, not a changed database.
-    deploy_id = layout.key_of(run_id, approved) if approved and run_id else uuid.uuid4().hex
+    deploy_id = work_schema.key_of(run_id, approved) if approved and run_id else uuid.uuid4().hex
     applied = Plan(project_hash=planner.project.digest)
 
     def attempt() -> Plan:
         nonlocal applied
         with database.open(planner.options.lock_timeout) as backend:
             backend.lock("deploying")
-            layout.ensure(backend)
+            work_schema.ensure(backend)
             if backend.value(
-                f"SELECT 1 FROM {layout.own(backend, 'deploys')} WHERE deploy_id = CAST(? AS char(32))", [deploy_id]
+                f"SELECT 1 FROM {work_schema.own(backend, 'deploys')} WHERE deploy_id = CAST(? AS char(32))",
+                [deploy_id],
             ):
                 log.info("An earlier try has committed this deploy.")
                 return applied
@@ -105,9 +106,9 @@ def _run(backend: Backend, batches: Iterable[str], failure: str) -> None:
 
 def _record(backend: Backend, planner: Planner, plan: Plan, deploy_id: str, run_id: str | None) -> None:
     backend.execute(
-        f"INSERT INTO {layout.own(backend, 'deploys')} (deploy_id, run_id, project_hash, steps, deployed_at) "
+        f"INSERT INTO {work_schema.own(backend, 'deploys')} (deploy_id, run_id, project_hash, steps, deployed_at) "
         "VALUES (?, ?, ?, ?, SYSUTCDATETIME())",
         [deploy_id, run_id, plan.project_hash, "\n".join(step.summary for step in plan.steps)],
     )
     for key in {rename.key for rename in planner.project.renames} - done_renames(backend):
-        backend.execute(f"INSERT INTO {layout.own(backend, 'renames')} (operation_key) VALUES (?)", [key])
+        backend.execute(f"INSERT INTO {work_schema.own(backend, 'renames')} (operation_key) VALUES (?)", [key])

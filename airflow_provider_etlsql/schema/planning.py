@@ -22,7 +22,7 @@ from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.schema.project import Project, read_project
 from airflow_provider_etlsql.schema.renames import Renamed, apply_renames
 from airflow_provider_etlsql.schema.steps import Loss, Plan, Risk, Step
-from airflow_provider_etlsql.store import layout
+from airflow_provider_etlsql.store import work_schema
 from airflow_provider_etlsql.tsql.model import Table
 from airflow_provider_etlsql.tsql.names import Name, quote
 from airflow_provider_etlsql.tsql.tokens import Reader
@@ -85,7 +85,7 @@ class Planner:
     def read_live(self, backend: Backend) -> Renamed:
         live = {key_of(each): each for each in backend.catalog()}
         pending = self.project.renames
-        if pending and layout.exists(backend):
+        if pending and work_schema.exists(backend):
             done = done_renames(backend)
             pending = [each for each in pending if each.key not in done]
         if pending and object_key(REFACTOR_LOG) in live:
@@ -127,7 +127,7 @@ class Known:
 
 
 def done_renames(backend: Backend) -> set[str]:
-    return {key for (key,) in backend.rows(f"SELECT operation_key FROM {layout.own(backend, 'renames')}")}
+    return {key for (key,) in backend.rows(f"SELECT operation_key FROM {work_schema.own(backend, 'renames')}")}
 
 
 def _subject(name: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.schema.objects import matches
-from airflow_provider_etlsql.text import read_text
+from airflow_provider_etlsql.sources.formats.encoding import read_text
 from airflow_provider_etlsql.tsql.scripts import batches
 from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError, Token, tokenize
 

@@ -14,14 +14,14 @@ import pyarrow as pa
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Origin, Target
 from airflow_provider_etlsql.sources.files import File, FileSource
-from airflow_provider_etlsql.sources.header import name_at
+from airflow_provider_etlsql.sources.formats.encoding import read_text
+from airflow_provider_etlsql.sources.formats.header import name_at
+from airflow_provider_etlsql.sources.locations.unpack import check_size
 from airflow_provider_etlsql.sources.options import FileOptions
-from airflow_provider_etlsql.sources.python import require_distinct, to_arrow
-from airflow_provider_etlsql.sources.query import numbered
-from airflow_provider_etlsql.sources.unpack import check_size
-from airflow_provider_etlsql.text import read_text
+from airflow_provider_etlsql.sources.queries.source import numbered
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.python import require_distinct, to_arrow
 
 MAX_JSON_BYTES = 256 << 20
 

@@ -10,16 +10,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_etlsql.arrays import marked
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Fault, Target
-from airflow_provider_etlsql.sources.body import Body
-from airflow_provider_etlsql.sources.delimited import Delimited
-from airflow_provider_etlsql.sources.header import name_at
+from airflow_provider_etlsql.sources.formats.body import Body
+from airflow_provider_etlsql.sources.formats.delimited import Delimited
+from airflow_provider_etlsql.sources.formats.header import name_at
+from airflow_provider_etlsql.sources.formats.sheet import Block, Sheet, stray
+from airflow_provider_etlsql.sources.locations.unpack import is_workbook, unpacked
 from airflow_provider_etlsql.sources.options import FileOptions
-from airflow_provider_etlsql.sources.sheet import Block, Sheet, stray
-from airflow_provider_etlsql.sources.spelling import Spelling, Units
-from airflow_provider_etlsql.sources.unpack import is_workbook, unpacked
+from airflow_provider_etlsql.sources.spelling.resolve import Spelling, Units
+from airflow_provider_etlsql.values.arrays import marked
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class FileSource:
     def _sheet(self, path: Path, name: str, target: Target) -> Sheet:
         if self.options.compression == "none" or not is_workbook(path):
             return Delimited(path, name, target, self.options)
-        from airflow_provider_etlsql.sources.workbook import Workbook
+        from airflow_provider_etlsql.sources.formats.workbook import Workbook
 
         return Workbook(path, name, target, self.options)
 

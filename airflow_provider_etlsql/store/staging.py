@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from airflow_provider_etlsql.backends.base import Backend
-from airflow_provider_etlsql.backends.wire import staged_type
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.values.transport_types import staged_type
 
 if TYPE_CHECKING:
     import pyarrow as pa

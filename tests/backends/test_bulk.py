@@ -8,10 +8,10 @@ import pytest
 
 from airflow_provider_etlsql.backends.sqlserver import bulk, driver, heartbeat, sign_in
 from airflow_provider_etlsql.errors import DatabaseError, TransientError
-from airflow_provider_etlsql.load.ahead import ahead
 from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.store import staging
 from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.validate.prefetch import ahead
 from tests.support import wait_until
 
 TABLE = Name("dbo", "t")
@@ -128,7 +128,7 @@ def test_a_copy_that_is_cut_during_a_long_download_is_tried_again(db, monkeypatc
 
     cuts, fill = [], staging.fill
     monkeypatch.setattr(staging, "fill", cut_once)
-    monkeypatch.setattr("airflow_provider_etlsql.load.ahead._LAST_ITEM_SECONDS", 0.01)
+    monkeypatch.setattr("airflow_provider_etlsql.validate.prefetch._LAST_ITEM_SECONDS", 0.01)
     db.run("CREATE TABLE t (id int PRIMARY KEY)")
     db.load(FileSource([File.at(db.file("id\n1\n")), File("second.csv", download)]))
     assert (cuts, db.all()) == ([True], [(1,), (2,)])
@@ -139,7 +139,7 @@ def test_a_long_copy_keeps_its_control_connection_in_use(db, monkeypatch):
     beats, beat = [], heartbeat.beat
     monkeypatch.setattr(heartbeat, "SECONDS", 0.5)
     monkeypatch.setattr(heartbeat, "beat", lambda cursor: beat(cursor) or beats.append(time.monotonic()))
-    monkeypatch.setattr("airflow_provider_etlsql.load.ahead.QUIET_SECONDS", 0.1)
+    monkeypatch.setattr("airflow_provider_etlsql.validate.prefetch.QUIET_SECONDS", 0.1)
     db.run("CREATE TABLE t (id int PRIMARY KEY)")
 
     @contextmanager

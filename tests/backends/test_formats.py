@@ -7,7 +7,7 @@ import pytest
 
 from airflow_provider_etlsql.backends.connection import open_database
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.store.layout import setup_batches
+from airflow_provider_etlsql.store.work_schema import setup_batches
 
 # An embedded database of format 1, as DuckDB statements.
 EMBEDDED_1 = """CREATE SCHEMA dbo; CREATE SCHEMA etlsql; CREATE SEQUENCE etlsql.rowversion;

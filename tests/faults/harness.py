@@ -15,7 +15,7 @@ import tenacity
 from airflow_provider_etlsql import retry
 from airflow_provider_etlsql.backends.sqlserver import bulk
 from airflow_provider_etlsql.cli.main import main
-from airflow_provider_etlsql.sources import pieces
+from airflow_provider_etlsql.sources.formats import pieces
 from tests.support import uri
 
 COMMIT = "COMMIT".encode("utf-16-le")

@@ -14,7 +14,7 @@ import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.single import call
-from airflow_provider_etlsql.store.layout import grant_batches, setup_batches
+from airflow_provider_etlsql.store.work_schema import grant_batches, setup_batches
 from tests.conftest import on_babelfish
 from tests.database import Db, counts
 from tests.procedures.test_each import call_all, counters, snapshot, tally

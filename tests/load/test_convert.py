@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airflow_provider_etlsql.backends.arrow import arrow_type
-from airflow_provider_etlsql.backends.wire import travels_as_text
-from airflow_provider_etlsql.load.convert import _quickly, convert
-from airflow_provider_etlsql.load.values import parse
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.arrow_types import arrow_type
+from airflow_provider_etlsql.values.convert_array import _quickly, convert
+from airflow_provider_etlsql.values.convert_value import parse
+from airflow_provider_etlsql.values.transport_types import travels_as_text
 
 
 def column(kind):

@@ -6,8 +6,8 @@ import pytest
 from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.load import history
-from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.store.run import Run
 from tests.database import counts
 
 SALES = "CREATE TABLE t (id int PRIMARY KEY, year int); INSERT INTO t VALUES (1, 2023), (2, 2024), (3, 2024)"

@@ -7,7 +7,7 @@ import pytest
 from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.apply import Apply
-from airflow_provider_etlsql.sources.query import Needs
+from airflow_provider_etlsql.sources.queries.source import Needs
 from tests.database import counts
 
 KEYED, HEAP = "CREATE TABLE t (id int PRIMARY KEY, n int)", "CREATE TABLE t (id int, n int)"

@@ -11,7 +11,7 @@ import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Origin
-from airflow_provider_etlsql.sources.query import numbered
+from airflow_provider_etlsql.sources.queries.source import numbered
 from airflow_provider_etlsql.tsql.names import Name
 from tests.database import counts
 
@@ -313,7 +313,7 @@ def test_a_target_with_an_instead_of_trigger_is_refused(db):
 
 
 def test_a_repeated_key_is_found_at_the_edge_of_two_batches(db, monkeypatch):
-    monkeypatch.setattr("airflow_provider_etlsql.sources.pieces.PIECE", 1)
+    monkeypatch.setattr("airflow_provider_etlsql.sources.formats.pieces.PIECE", 1)
     db.run("CREATE TABLE t (id int, name nvarchar(10))")
     with pytest.raises(EtlSqlError, match="is also the key of line 4"):
         db.load("id,name\n1,a\n2,b\n2,c\n3,d\n", key_columns=["id"])

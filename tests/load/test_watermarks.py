@@ -7,15 +7,15 @@ from functools import partial
 import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load import mark_range, marks
-from airflow_provider_etlsql.load.mark_range import Watermark
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.load.watermark import Incremental
-from airflow_provider_etlsql.sources.dbapi import DbApiReadable
-from airflow_provider_etlsql.sources.frames import Transform
-from airflow_provider_etlsql.sources.query import QuerySource, Selection
-from airflow_provider_etlsql.sources.tsql import _TsqlSession
-from airflow_provider_etlsql.store.layout import key_of, setup_batches
+from airflow_provider_etlsql.load.watermarks import checkpoints, window
+from airflow_provider_etlsql.load.watermarks.incremental import Incremental
+from airflow_provider_etlsql.load.watermarks.window import Watermark
+from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
+from airflow_provider_etlsql.sources.queries.frames import Transform
+from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
+from airflow_provider_etlsql.sources.queries.tsql import _TsqlSession
+from airflow_provider_etlsql.store.work_schema import key_of, setup_batches
 from tests.database import counts
 from tests.sources.test_query import PAIR
 
@@ -34,7 +34,7 @@ def by_id(db, source=None, **options):
 
 def saved(db):
     with db.database.open() as backend:
-        return [mark["value"] for mark in marks.listed(backend)]
+        return [mark["value"] for mark in checkpoints.listed(backend)]
 
 
 STAMPED = "CREATE TABLE s (id int PRIMARY KEY, at datetime2(6)); CREATE TABLE t (id int PRIMARY KEY, at datetime2(6))"
@@ -60,7 +60,7 @@ def test_a_watermark_can_be_seeded_set_and_reset_and_moves_only_with_its_load(db
     assert saved(db) == ["2024-01-03 00:00:00"]
     for value, expected in (("2024-01-02", {"inserted": 2, "unchanged": 1}), (None, {"inserted": 1, "unchanged": 3})):
         with db.database.open() as backend:
-            assert marks.move(backend, "dbo.T", value) == 1
+            assert checkpoints.move(backend, "dbo.T", value) == 1
         assert incremental(db) == expected
 
 
@@ -106,7 +106,7 @@ def test_a_mark_from_before_the_sources_restore_is_refused(db):
     db.run(VERSIONED, "INSERT s (id, n) VALUES (1, 1)")
     incremental(db)
     with db.database.open() as backend:
-        marks.move(backend, "t", "0x00000000FFFFFFFF")
+        checkpoints.move(backend, "t", "0x00000000FFFFFFFF")
     with pytest.raises(EtlSqlError, match="is ahead of the source database"):
         incremental(db)
     assert saved(db) == ["0x00000000FFFFFFFF"]
@@ -267,7 +267,7 @@ def test_a_source_that_starts_its_numbers_again_is_read_in_full(db):
 
 @pytest.mark.server
 def test_the_mark_waits_behind_an_open_write(db, monkeypatch):
-    monkeypatch.setattr(mark_range, "PATIENCE", 0.2)
+    monkeypatch.setattr(window, "PATIENCE", 0.2)
     db.run(PAIR)
     with db.database.open() as backend:
         if not backend.row_versions().by_default:
@@ -282,7 +282,7 @@ def test_the_mark_waits_behind_an_open_write(db, monkeypatch):
 
 @pytest.mark.embedded
 def test_the_mark_of_a_source_that_is_never_idle_moves_one_load_behind(db, monkeypatch):
-    monkeypatch.setattr(mark_range, "PATIENCE", 0)
+    monkeypatch.setattr(window, "PATIENCE", 0)
     db.run(PAIR)
     seen = []
     for n, writes in enumerate([{"a"}, {"a", "b"}, {"b"}, {"c"}], 3):
@@ -365,7 +365,7 @@ def test_a_mark_that_was_set_by_hand_is_checked_too(db):
     db.run(PAIR)
     by_id(db)
     with db.database.open() as backend:
-        marks.move(backend, "t", "99")
+        checkpoints.move(backend, "t", "99")
     with pytest.raises(EtlSqlError, match="was set ahead of the source"):
         by_id(db)
     db.run("DELETE t")

@@ -97,8 +97,8 @@ def test_files_in_remote_storage_are_copied_first(db, tmp_path):
     from airflow.sdk.io import attach
     from fsspec.implementations.memory import MemoryFileSystem
 
-    from airflow_provider_etlsql.operators.storage import matching_files
     from airflow_provider_etlsql.sources.files import FileSource
+    from airflow_provider_etlsql.sources.locations.storage import matching_files
 
     attach("memory", fs=(storage := MemoryFileSystem()))
     storage.pipe({"/lake/2024/a.csv": b"id\n1\n", "/lake/2025/b.csv": b"id\n2\n", "/lake/notes.txt": b""})

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 import airflow_provider_etlsql
-from airflow_provider_etlsql.arguments import to_type
+from airflow_provider_etlsql.arguments.convert import to_type
 from airflow_provider_etlsql.errors import EtlSqlError
 from tests.operators.test_example_dags import asset_events
 from tests.procedures.test_each import counters, tally

@@ -6,7 +6,7 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.batches import divide
 from airflow_provider_etlsql.procedures.each import RowsFailedError, call_batch
 from airflow_provider_etlsql.procedures.snapshot import prepare
-from airflow_provider_etlsql.run import Run
+from airflow_provider_etlsql.store.run import Run
 from tests.load.test_upsert import EVERY_TYPE, load_every_type
 
 ADD = "UPDATE t SET n = n + 1 WHERE id = @id;"

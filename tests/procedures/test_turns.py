@@ -10,7 +10,7 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.each import RowsFailedError, call_batch
 from airflow_provider_etlsql.procedures.snapshot import prepare
 from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
-from airflow_provider_etlsql.run import Run
+from airflow_provider_etlsql.store.run import Run
 from tests.procedures.test_each import ADD, call_all, counters, snapshot, tally
 from tests.support import run_cli
 

@@ -1,13 +1,13 @@
 import pytest
 
-from airflow_provider_etlsql.load.checking import CheckedRows
 from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.load.rejects import Rejects
 from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.tsql.definitions import read_definition
 from airflow_provider_etlsql.tsql.tokens import Reader
+from airflow_provider_etlsql.validate.rejects import Rejects
+from airflow_provider_etlsql.validate.rows import CheckedRows
 
 
 @pytest.fixture

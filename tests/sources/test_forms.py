@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.sources import pieces
+from airflow_provider_etlsql.sources.formats import pieces
 from tests.database import counts
 
 CLEAN = "id,full_name,amount,day\n1,Zoë,1234.5,2024-03-25\n2,007,-0.25,2024-04-03\n"

@@ -6,7 +6,7 @@ import pytest
 import requests
 
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
-from airflow_provider_etlsql.sources.http import download
+from airflow_provider_etlsql.sources.locations.http import download
 
 BODY = b"id\n1\n2\n"
 

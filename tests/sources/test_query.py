@@ -6,9 +6,9 @@ import pytest
 
 from airflow_provider_etlsql.backends.sqlserver.reading import _start_of_result
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.sources.dbapi import DbApiReadable
-from airflow_provider_etlsql.sources.frames import Transform
-from airflow_provider_etlsql.sources.query import QuerySource, Selection
+from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
+from airflow_provider_etlsql.sources.queries.frames import Transform
+from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from tests.database import counts
 from tests.load.test_upsert import load_every_type
 

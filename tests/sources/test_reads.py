@@ -12,9 +12,9 @@ from airflow_provider_etlsql.backends.reach import Reach
 from airflow_provider_etlsql.backends.sqlserver import described
 from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
-from airflow_provider_etlsql.sources import masks
-from airflow_provider_etlsql.sources.dbapi import DbApiReadable
-from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
+from airflow_provider_etlsql.sources.queries import masks
+from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
+from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
 from airflow_provider_etlsql.tsql import usage
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType

@@ -12,7 +12,6 @@ from uuid import UUID
 import filelock
 import pyarrow as pa
 
-from airflow_provider_etlsql.backends.arrow import labelled
 from airflow_provider_etlsql.backends.base import (
     Backend,
     ChunkFailure,
@@ -31,6 +30,7 @@ from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, Transient
 from airflow_provider_etlsql.tsql.model import Definition, Module, Owned, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.arrow_types import labelled
 
 TURN_SECONDS = 3600
 _BATCH_ROWS = 20_000

@@ -13,8 +13,8 @@ from airflow_provider_etlsql.backends.embedded.queries import Translator
 from airflow_provider_etlsql.backends.embedded.statements import Dml
 from airflow_provider_etlsql.backends.embedded.syntax import parse
 from airflow_provider_etlsql.backends.embedded.values import Value, convert
-from airflow_provider_etlsql.backends.wire import staged_type
 from airflow_provider_etlsql.errors import DatabaseError
+from airflow_provider_etlsql.values.transport_types import staged_type
 
 
 class _ReturnedError(DatabaseError):

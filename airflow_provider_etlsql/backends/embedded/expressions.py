@@ -27,9 +27,9 @@ from airflow_provider_etlsql.backends.embedded.values import (
     text,
     unify,
 )
-from airflow_provider_etlsql.backends.wire import type_of
 from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError, suggest
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.transport_types import type_of
 
 if TYPE_CHECKING:
     from airflow_provider_etlsql.backends.embedded.queries import Query, Translator

@@ -26,12 +26,12 @@ from airflow_provider_etlsql.backends.embedded.statements import (
 from airflow_provider_etlsql.backends.embedded.storage import Storage
 from airflow_provider_etlsql.backends.embedded.syntax import Node, parse, parse_expression
 from airflow_provider_etlsql.backends.embedded.values import BIT, INT, NULL, TEXT, Value, convert, duck_type
-from airflow_provider_etlsql.backends.wire import type_of
 from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError
 from airflow_provider_etlsql.tsql.model import Module, Parameter
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.scripts import with_named_parameters
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.transport_types import type_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, RowCalls
 from airflow_provider_etlsql.backends.sqlserver.driver import TRANSIENT_NUMBERS
-from airflow_provider_etlsql.backends.wire import from_staged
 from airflow_provider_etlsql.errors import DatabaseError
+from airflow_provider_etlsql.values.transport_types import from_staged
 
 _COUNT_MISMATCH = 266  # SQL Server's error for a procedure that returns with another @@TRANCOUNT
 

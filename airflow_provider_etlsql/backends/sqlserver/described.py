@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from airflow_provider_etlsql.backends.base import Backend
-from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text, type_of
 from airflow_provider_etlsql.errors import DatabaseError
 from airflow_provider_etlsql.tsql.names import literal, quote
 from airflow_provider_etlsql.tsql.scripts import with_named_parameters
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.transport_types import TIMESTAMP_TEXT, travels_as_text, type_of
 
 Columns = list[tuple[str, SqlType]]
 

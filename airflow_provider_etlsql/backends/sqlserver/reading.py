@@ -18,16 +18,16 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from airflow_provider_etlsql.backends.arrow import labelled
 from airflow_provider_etlsql.backends.base import refuse_more_rows
 from airflow_provider_etlsql.backends.reach import Reach
 from airflow_provider_etlsql.backends.sqlserver import described
 from airflow_provider_etlsql.backends.sqlserver.described import Columns
-from airflow_provider_etlsql.backends.wire import TIMESTAMP_TEXT, travels_as_text
 from airflow_provider_etlsql.errors import DatabaseError
 from airflow_provider_etlsql.tsql.scripts import is_one_query
 from airflow_provider_etlsql.tsql.tokens import Reader, Token, tokenize
 from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.arrow_types import labelled
+from airflow_provider_etlsql.values.transport_types import TIMESTAMP_TEXT, travels_as_text
 
 if TYPE_CHECKING:
     from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend

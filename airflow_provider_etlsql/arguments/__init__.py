@@ -1,0 +1,1 @@
+"""From an operator's or a command's arguments to typed options."""

@@ -1,0 +1,27 @@
+"""Build an options class from an operator's or a command's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, TypeVar, get_type_hints
+
+from airflow_provider_etlsql.arguments.convert import to_type
+from airflow_provider_etlsql.errors import EtlSqlError, suggest
+
+T = TypeVar("T")
+
+
+def gather(kind: type[T], holder: object, **overrides: Any) -> T:
+    """Take the holder's attributes that are fields of `kind`. None leaves a field at its default."""
+    given = {field.name: getattr(holder, field.name) for field in fields(kind)} | overrides  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in given.items() if value is not None})
+
+
+def from_mapping(kind: type[T], given: Mapping[str, Any], argument: str) -> T:
+    """Take a dictionary of the fields of `kind`, whose values may be rendered templates."""
+    annotations = get_type_hints(kind)
+    for name in given:
+        if name not in annotations:
+            raise EtlSqlError(f"{argument} has {name!r}, which is not an option.{suggest(name, annotations)}")
+    return kind(**{name: to_type(name, value, annotations[name]) for name, value in given.items()})

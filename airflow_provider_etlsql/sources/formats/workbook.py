@@ -1,0 +1,141 @@
+"""Read one sheet of an Excel workbook: the cells' values, not their display."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+
+from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from airflow_provider_etlsql.sources.base import Fault, Origin, Target
+from airflow_provider_etlsql.sources.formats import header
+from airflow_provider_etlsql.sources.formats.header import Header, Record
+from airflow_provider_etlsql.sources.formats.sheet import Block, blocks_of, stray
+from airflow_provider_etlsql.sources.formats.workbook_parts import Book, Cell, opened, too_long
+from airflow_provider_etlsql.sources.options import FileOptions
+
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")  # how Excel stores a carriage return or another control character
+
+
+class Workbook:
+    usual_decimal_mark: str | None = None
+
+    def __init__(self, path: Path, name: str, target: Target, options: FileOptions) -> None:
+        self._path, self._name, self._options = path, name, options
+        with opened(path, name, options.max_line_length) as book:
+            titles = book.titles(hidden_too=bool(options.sheet))
+            if not titles:
+                raise EtlSqlError(f"{name} has no sheet that can be read. Save it as an Excel Workbook, not as Strict.")
+            if options.sheet and options.sheet not in titles:
+                raise EtlSqlError(
+                    f"{name} has no sheet {options.sheet!r}, only {titles}.{suggest(options.sheet, titles)}"
+                )
+            heads = {title: self._head(book, title) for title in ([options.sheet] if options.sheet else titles)}
+        scores = {title: header.score(records, target, options)[0] for title, records in heads.items()}
+        best = [title for title, score in scores.items() if score == max(scores.values())]
+        suiting = [title for title in scores if title in best or scores[title] * 2 > max(scores.values())]
+        if len(suiting) > 1 and scores[best[0]]:
+            raise EtlSqlError(f"More than one sheet of {name} suits the table: {suiting}. Set sheet.")
+        self._title = best[0]
+        self.origin = Origin(f"{name}, sheet {self._title!r}", unit="row")
+        self.header = header.find(heads[self._title], target, options, self.origin)
+        if options.has_header:
+            self.header = _widened(self.header, heads[self._title], target, options)
+        columns = [(name, target.column(name)) for name in self.header.names]
+        self._families = [column and column.type.family for _, column in columns]
+        self._by_column = [
+            options.for_column(name, column.name if column else None, self.header.names) for name, column in columns
+        ]
+
+    def quotes_every_cell(self) -> bool:
+        return False
+
+    def blocks(self) -> Iterator[Block]:
+        with opened(self._path, self._name, self._options.max_line_length) as book:
+            rows = (row for row in _filled_rows(book, self._title) if row[0] > self.header.last)
+            records = (self._record(number, cells) for number, cells in rows)
+            yield from blocks_of(records, len(self.header.names), self._options, self.origin)
+
+    def _head(self, book: Book, title: str) -> list[Record]:
+        """The first rows, with as much of each cell as a name can be."""
+        records = []
+        for number, cells in islice(_filled_rows(book, title), header.SEARCHED_ROWS + (self._options.header_row or 0)):
+            width = min(_width(cells), self._options.max_columns + 1)
+            records.append(Record(number, number, [_text(cells.get(n, Cell()))[:1000] for n in range(width)]))
+        return records
+
+    def _record(self, number: int, cells: dict[int, Cell]) -> Record:
+        header.check_width(_width(cells), number, self._options, self.origin)
+        texts, typed, faults, size = [""] * len(self._families), [], [], 0
+        for n, cell in cells.items():
+            if n >= len(texts):
+                faults += [stray(0, n, _text(cell))] if _is_filled(cell) else []
+                continue
+            texts[n] = text = _text(cell, every_digit=self._families[n] == "float")
+            if (size := size + len(text)) > self._options.max_line_length:
+                raise too_long(self.origin.place(number), self._options.max_line_length)
+            # A number in a column of dates is spelled, as 20240325 is.
+            spelled_date = self._families[n] in ("date", "datetime") and cell.kind == "n"
+            if not (isinstance(cell.value, str) or spelled_date):
+                typed.append(n)
+            if text not in (self._by_column[n].null_values or ()) and (reason := self._fault(n, cell, text)):
+                faults.append(Fault(0, self.header.names[n], text, reason))
+        return Record(number, number, texts, size, typed=typed, faults=faults)
+
+    def _fault(self, n: int, cell: Cell, text: str) -> str | None:
+        if cell.kind == "e":
+            return "is an Excel error. Mend the cell, or add its text to null_values"
+        if cell.kind == "f":
+            return "is a formula without a saved result. Open the workbook in Excel and save it"
+        if isinstance(cell.value, float) and abs(cell.value) >= 2**53 and self._families[n] != "float":
+            return "has lost digits, since a workbook keeps no more than 15 or 16 of a number. Save the column as text"
+        is_date = self._families[n] in ("date", "datetime")
+        if cell.kind == "n" and is_date and not self._by_column[n].date_format and re.fullmatch(r"\d{5}(\.\d+)?", text):
+            return "is a number, not a date. If it is Excel's count of days, give the cell a date format"
+        return None
+
+
+def _widened(found: Header, head: list[Record], target: Target, options: FileOptions) -> Header:
+    """A header row ends with its last name, so add the columns beyond it that are mapped or ignored by number.
+
+    One that feeds the table must show a value in the first rows. If it is absent, it must not write NULLs.
+    """
+    widest = max((len(record.cells) for record in head if record.first > found.last), default=0)
+    numbered = {n: header.numbered(n, target) for n in range(len(found.names), options.max_columns)}
+    more = ["" if name and n >= widest and target.column(name) else name for n, name in numbered.items()]
+    while more and not more[-1]:
+        more.pop()
+    return replace(found, names=found.names + more)
+
+
+def _filled_rows(book: Book, title: str) -> Iterator[tuple[int, dict[int, Cell]]]:
+    return (row for row in book.rows(title) if any(map(_is_filled, row[1].values())))
+
+
+def _width(cells: dict[int, Cell]) -> int:
+    return 1 + max(n for n, cell in cells.items() if _is_filled(cell))
+
+
+def _is_filled(cell: Cell) -> bool:
+    return not isinstance(cell.value, str) or bool(cell.value.strip())
+
+
+def _text(cell: Cell, every_digit: bool = False) -> str:
+    match value := cell.value:
+        case None:
+            return ""
+        case str():
+            return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value)
+        case bool():
+            return str(value).upper()
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return str(int(value))
+        case float() if not every_digit:
+            return format(Decimal(f"{value:.15g}"), "f")  # Excel's own precision; the rest is binary noise.
+        case dt.datetime() if value.time() == dt.time():
+            return str(value.date())
+    return str(value)

@@ -1,0 +1,1 @@
+"""Where a file is, and how it gets onto local disk."""

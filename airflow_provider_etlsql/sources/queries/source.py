@@ -1,0 +1,140 @@
+"""A table, a query or a procedure's result as a source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol
+
+import pyarrow as pa
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.base import Batch, Origin, Target
+from airflow_provider_etlsql.tsql.scripts import Parameters
+from airflow_provider_etlsql.values.python import to_records
+
+Batches = Iterator[pa.RecordBatch]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a read must be sure of.
+
+    A steady read skips or doubles no row that moves meanwhile, if need be by blocking writers. It is `wanted` where
+    that would do lasting harm, and `required` where rows are deleted or a mark is moved on the strength of the read.
+    """
+
+    steady: Literal["if free", "wanted", "required"] = "if free"
+    allow_unsteady: bool = False
+    allow_masked: bool = False
+    uses_column: Callable[[str], bool] = field(default=lambda name: True)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Exactly one of a table, a query and a procedure. `parameters` belong to the query or the procedure."""
+
+    table: str | None = None
+    sql: str | None = None
+    procedure: str | None = None
+    parameters: Parameters = None
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.table, self.sql, self.procedure))) != 1:
+            raise EtlSqlError("Name exactly one thing to read: a table, a query or a procedure.")
+        if self.table and self.parameters:
+            raise EtlSqlError("parameters belong to a query or a procedure, not to a table.")
+
+    def __str__(self) -> str:
+        return self.table or self.procedure or "the query"
+
+
+class Session(Protocol):
+    """An open connection to read from, of any kind of database."""
+
+    backend: Backend | None
+
+    def statement(self, selection: Selection) -> tuple[str, Any]:
+        """The SQL that reads the selection, and its parameters."""
+
+    def prepare(self, sql: str, needs: Needs) -> None:
+        """Get ready to read this statement, or queries around it."""
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the reads so far may have skipped rows."""
+
+    def open_writes(self) -> set[str] | None:
+        """Ids of the transactions that are writing to the database now, or None if they cannot be seen."""
+
+    def column(self, name: str) -> str: ...
+
+    def add_parameter(self, sql: str, parameters: Any, value: Any) -> tuple[str, Any]:
+        """Return the SQL with one more placeholder at its end, and the parameters with that value."""
+
+    def read(self, sql: str, parameters: Any) -> AbstractContextManager[Batches]: ...
+
+
+class Readable(Protocol):
+    @property
+    def address(self) -> str:
+        """A URI without credentials."""
+
+    @property
+    def identity(self) -> str:
+        """What tells this database from others. It may hold credentials, so only its hash is kept."""
+
+    @property
+    def principal(self) -> object:
+        """What tells this connection from others to the same database, which may be shown other rows."""
+
+    def session(self) -> AbstractContextManager[Session]: ...
+
+
+@dataclass(frozen=True)
+class QuerySource:
+    """`narrow` may rewrite the statement, and `reshape` the rows."""
+
+    readable: Readable
+    selection: Selection
+    reshape: Callable[[Batches, Target], Batches] | None = None
+    narrow: Callable[[Session, str, Any], tuple[str, Any]] | None = None
+    needs: Needs = field(default_factory=Needs)
+
+    @contextmanager
+    def open(self, target: Target) -> Iterator[Iterator[Batch]]:
+        needs = self.needs if self.reshape else replace(self.needs, uses_column=lambda name: bool(target.column(name)))
+        with self._read(needs) as (batches, origin):
+            yield numbered(self.reshape(batches, target) if self.reshape else batches, origin)
+
+    def records(self) -> Generator[dict[str, Any], None, None]:
+        with self._read(self.needs) as (batches, _):
+            yield from (record for batch in batches for record in to_records(batch))
+
+    @contextmanager
+    def _read(self, needs: Needs) -> Iterator[tuple[Batches, Origin]]:
+        with self.readable.session() as session:
+            statement = session.statement(self.selection)
+            session.prepare(statement[0], replace(needs, steady="if free") if needs.allow_unsteady else needs)
+            with session.read(*(self.narrow(session, *statement) if self.narrow else statement)) as batches:
+                doubt = None if needs.allow_unsteady else session.doubt
+                origin = Origin(str(self.selection), unit="row", doubt=doubt, connection=session.backend)
+                yield self._with_a_result(batches), origin
+
+    def _with_a_result(self, batches: Batches) -> Batches:
+        first = next(batches, None)
+        if first is None:
+            raise EtlSqlError(f"There is no result set from {self.selection}.")
+        yield first
+        yield from batches
+
+
+def numbered(batches: Batches, origin: Origin) -> Iterator[Batch]:
+    count = 0
+    for batch in batches:
+        yield Batch(
+            origin, batch.schema.names, pa.arange(count + 1, count + 1 + len(batch)), batch.columns, batch.columns
+        )
+        count += len(batch)

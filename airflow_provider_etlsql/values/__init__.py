@@ -1,0 +1,1 @@
+"""Exact conversion to a SQL type, by value and by array."""
