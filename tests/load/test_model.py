@@ -67,7 +67,7 @@ class Load:
             mode=self.mode,
             constants=self.constants,
             where="region = %(region)s" if self.sliced else None,
-            where_parameters={"region": "EU"},
+            where_parameters={"region": "EU"} if self.sliced else None,
             max_rejects=self.max_rejects,
             ignore_columns=self.ignored,
             allow_cascade=self.allow_cascade,
