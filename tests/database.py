@@ -10,7 +10,8 @@ from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.schema.deploy import deploy
 from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.schema.planning import plan
-from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.files import FileSource
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable

@@ -12,7 +12,7 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from airflow_provider_etlsql.errors import EtlSqlError, excerpt
 
@@ -36,6 +36,10 @@ class _MismatchError(ValueError):
 
 def to_type(name: str, value: Any, annotation: Any) -> Any:
     """Only what can mean one thing is converted. A single value stands for a list of one."""
+    if get_origin(annotation) is Literal:
+        if value not in get_args(annotation):
+            raise EtlSqlError(f"{name} is {excerpt(value)}. Use one of: {', '.join(get_args(annotation))}.")
+        return value
     try:
         return _converted(value, annotation)
     except _MismatchError:

@@ -161,7 +161,7 @@ class Backend(ABC):
         if not self.try_lock(resource, wait=True):
             raise TransientError(f"Another task still holds the lock on {resource}. Raise lock_timeout to wait longer.")
 
-    def unheld(self, resources: Iterable[str]) -> Iterator[str]:
+    def lock_each_free(self, resources: Iterable[str]) -> Iterator[str]:
         """Yield resources that nobody else holds, each under its lock, for housekeeping.
 
         It gives up at the second that is held, so many tasks at once do not each ask after all the others. The order is

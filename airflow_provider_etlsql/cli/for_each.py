@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from argparse import Namespace
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.each import BatchResult, call_batch
+from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.procedures.snapshot import prepare
 from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
 from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
@@ -25,18 +25,26 @@ log = logging.getLogger(__name__)
 _START_SECONDS, _PAUSE_SECONDS = 15, 2
 
 
-def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], arguments: Namespace) -> dict[str, Any]:
-    if min(arguments.concurrency, 1 if arguments.commit_size is None else arguments.commit_size) < 1:
-        raise EtlSqlError("--concurrency and --commit-size must be at least 1.")
-    started, run = time.monotonic(), Run.new(arguments.run_id)
+def call_for_each(
+    database: Database,
+    procedure: str,
+    sql: str,
+    columns: Mapping[str, str],
+    constants: Mapping[str, Any],
+    options: CallOptions,
+    run_id: str,
+    allow_masked: bool,
+) -> dict[str, Any]:
+    started, run = time.monotonic(), Run.new(run_id)
     log.warning("If this run is interrupted or rows fail, go on with --run-id %s.", run.run_id)
-    needs = Needs(steady="wanted", allow_masked=arguments.allow_masked)
+    needs = Needs(steady="wanted", allow_masked=allow_masked)
     source = QuerySource(TsqlReadable(database), Selection(sql=sql), needs=needs)
-    turn = None if arguments.no_take_turns else Turn(key_of(arguments.procedure.lower(), sql), _START_SECONDS)
+    turn = Turn(key_of(procedure.lower(), sql), _START_SECONDS) if options.take_turns else None
     while True:
         try:
-            settings = (arguments.column, constants, run, arguments.concurrency)
-            waiting = deque(prepare(database, source, arguments.procedure, *settings, turn=turn))
+            waiting = deque(
+                prepare(database, source, procedure, columns, constants, run, options.concurrency, turn=turn)
+            )
             break
         except NotYetError as reason:
             log.info("%s This run waits for its turn.", reason)
@@ -50,18 +58,12 @@ def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], ar
             except IndexError:
                 return
             try:
-                options = {
-                    "commit_size": arguments.commit_size,
-                    "stop_on_error": arguments.stop_on_error,
-                    "success_codes": arguments.success_code or [0],
-                    "take_turns": bool(turn),
-                }
-                results.append(call_batch(database, batch, first_try=not arguments.run_id, **options))
+                results.append(call_batch(database, batch, options, first_try=not run_id))
             except Exception as error:
                 errors[batch["index"]] = error
 
     # Daemon threads, so that Ctrl-C ends the process at once. The server then rolls their open chunks back.
-    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(len(waiting), arguments.concurrency))]
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(len(waiting), options.concurrency))]
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -7,41 +7,49 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stderr
+from collections.abc import Callable, Sequence
 
-from airflow_provider_etlsql.cli import commands
-from airflow_provider_etlsql.cli.arguments import build_parser
+from cyclopts import App, CycloptsError, Parameter
+
+from airflow_provider_etlsql.cli import load, project, setup, sql
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.redaction import without_credentials
 
 
-class _WithoutPandas:
-    """Arrow and DuckDB import pandas only to ask whether a value is one of its own, which takes most of a second."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("The etlsql command does not use pandas.", name=name)
+def build_app() -> App:
+    app = App(
+        name="etlsql",
+        help="Load, query, call and deploy on SQL Server, or on a DuckDB file.",
+        help_format="plaintext",
+        version_flags=(),
+        result_action="return_value",
+        default_parameter=Parameter(negative="", allow_repeating=True, json_dict=False, json_list=False),
+    )
+    commands: Sequence[Callable[..., int | None]] = (
+        setup.demo,
+        load.load,
+        sql.query,
+        sql.call,
+        project.plan,
+        project.deploy,
+        project.extract,
+        load.watermark,
+        setup.setup_sql,
+    )
+    for place, command in enumerate(commands):
+        app.command(command, sort_key=place)
+    return app
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    usage = io.StringIO()
-    try:
-        with redirect_stderr(usage):
-            arguments = build_parser().parse_args(argv)
-    finally:  # A usage error repeats the argument that it is about.
-        sys.stderr.write(without_credentials(usage.getvalue(), argv))
     log = logging.getLogger("airflow_provider_etlsql")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
-    log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)
-    if arguments.run in (commands.load, commands.query, commands.call):
-        sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        code: int = arguments.run(arguments) or 0
+        code: int = build_app()(argv, exit_on_error=False, print_error=False) or 0
         sys.stdout.flush()
         return code
     except KeyboardInterrupt:
@@ -53,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("ETLSQL_DEBUG"):
             raise
-        expected = isinstance(error, EtlSqlError | OSError)
+        expected = isinstance(error, EtlSqlError | CycloptsError | OSError)
         detail = (
             error if expected else f"unexpected {type(error).__name__}: {error}. Set ETLSQL_DEBUG=1 for a traceback."
         )

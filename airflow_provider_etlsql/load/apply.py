@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load import guards
 from airflow_provider_etlsql.load.options import LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.references import References
 from airflow_provider_etlsql.load.stage import is_compared_loosely
 from airflow_provider_etlsql.tsql.names import quote, quote_all
 from airflow_provider_etlsql.values.transport_types import from_staged
-
-log = logging.getLogger(__name__)
 
 
 class CountMismatchError(EtlSqlError):
@@ -28,41 +24,37 @@ class Apply:
     """
 
     def __init__(self, outcome: Outcome, result: LoadResult, locking: bool) -> None:
-        self._outcome, self._result = outcome, result
+        self.outcome, self.result = outcome, result
         self._backend, self._table, self._stage = outcome.backend, outcome.table, outcome.stage
-        self._options, self._references = outcome.options, References(outcome)
-        self._good = result.rows_read - result.rejected - result.duplicates
-        self._live = "s.position > 0" if result.rejected else "1 = 1"
-        self._target = f"{self._table.name.sql} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
-        self._matched, self._update_sql, result.updated = 0, "", 0
+        self._references = References(outcome)
+        self.good_rows = result.rows_read - result.rejected - result.duplicates
+        self.target = f"{self._table.name.sql} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
+        self.matched, self._update_sql, result.updated = 0, "", 0
 
-    def plan(self) -> None:
-        """Fill in the result's counts, and refuse a load that would do more than they show."""
-        outcome, options, result = self._outcome, self._options, self._result
-        if options.deletes and not self._good and not options.allow_empty:
+    def plan_deletes(self) -> None:
+        options = self.outcome.options
+        if not self.good_rows and not options.allow_empty:
             raise EtlSqlError(
                 f"The source has no rows to load, and {options.mode} would delete from {self._table.name}. "
                 "If that is meant, set allow_empty."
             )
-        if options.deletes:
-            result.deleted = outcome.count(f"FROM {self._target} WHERE {outcome.is_deleted}")
-        if options.keyed and self._backend.value(f"SELECT TOP 1 1 FROM {self._target}"):
-            self._plan_update()
-        result.inserted = self._good - self._matched
-        result.unchanged = self._matched - result.updated + result.duplicates
-        if options.where and self._matched:
-            guards.check_slice_overlap(outcome)
-        if options.mode == "sync" and outcome.rejects_hide_keys:
-            log.warning("A rejected row's key cannot be read, so no row is known to be gone. Sync deletes nothing.")
-        if options.mode == "replace":
-            guards.check_rejected_rows_stay(outcome)
-            if result.deleted and result.inserted:
-                guards.check_absent_columns(outcome)
-        result.cascaded = self._references.count_cascades(bool(result.deleted), bool(result.updated))
+        self.result.deleted = self.outcome.count(f"FROM {self.target} WHERE {self.outcome.is_deleted}")
+
+    def plan_updates(self) -> None:
+        if self._backend.value(f"SELECT TOP 1 1 FROM {self.target}"):
+            self._compare()
+
+    def plan_inserts(self) -> None:
+        """Of the rows that `plan_updates` has not matched."""
+        self.result.inserted = self.good_rows - self.matched
+        self.result.unchanged = self.matched - self.result.updated + self.result.duplicates
+
+    def count_cascades(self) -> None:
+        self.result.cascaded = self._references.count_cascades(bool(self.result.deleted), bool(self.result.updated))
 
     def write(self) -> None:
         """Deleting first frees unique values, but a table that references itself may need another order."""
-        result, references = self._result, self._references
+        result, references = self.result, self._references
         steps = [self._update, self._insert]
         if result.updated and result.inserted and references.needs_new_rows_first():
             steps.reverse()
@@ -71,20 +63,22 @@ class Apply:
             step()
 
     def _delete(self) -> None:
-        self._change(f"DELETE t FROM {self._target} WHERE {self._outcome.is_deleted}", self._result.deleted)
+        self._change(f"DELETE t FROM {self.target} WHERE {self.outcome.is_deleted}", self.result.deleted)
 
     def _update(self) -> None:
-        self._change(self._update_sql, self._result.updated)
+        self._change(self._update_sql, self.result.updated)
 
-    def _plan_update(self) -> None:
+    def _compare(self) -> None:
         stage = self._stage
         others = [column for column in stage.compared if column not in stage.keys]
         identity = [column for column in others if column.identity]
         loose_keys = [key for key in stage.keys if is_compared_loosely(key)]
-        joined = f"FROM {stage.name.sql} AS s JOIN {self._target} ON {stage.same_key('s', 't')} WHERE {self._live}"
+        joined = (
+            f"FROM {stage.name.sql} AS s JOIN {self.target} ON {stage.same_key('s', 't')} WHERE {self.outcome.is_good}"
+        )
         tests = [stage.differs(each, "s", "t") for each in (others + loose_keys, loose_keys, identity)]
-        pairs, self._matched, self._result.updated, respelled, renumbered = self._count(joined, tests)
-        if pairs != self._matched:
+        pairs, self.matched, self.result.updated, respelled, renumbered = self._count(joined, tests)
+        if pairs != self.matched:
             raise self._ambiguous_target(joined)
         if renumbered:
             raise EtlSqlError(
@@ -101,7 +95,7 @@ class Apply:
 
     def _count(self, joined: str, tests: Sequence[str]) -> Sequence[int]:
         """Count the joined pairs, the source rows among them, and the pairs that meet each test."""
-        totals = f"COUNT_BIG(*), COUNT_BIG({'*' if self._outcome.key_is_unique else 'DISTINCT s.position'})"
+        totals = f"COUNT_BIG(*), COUNT_BIG({'*' if self.outcome.key_is_unique else 'DISTINCT s.position'})"
         if any(column.masked for column in self._stage.compared):
             # A result computed from a masked column is masked too, and would read 0. WHERE sees the true values.
             met = (self._backend.value(f"SELECT COUNT_BIG(*) {joined} AND ({test})") for test in tests)
@@ -118,15 +112,15 @@ class Apply:
         )
 
     def _insert(self) -> None:
-        if not self._result.inserted:
+        if not self.result.inserted:
             return
         stage, table = self._stage, self._table.name.sql
         values = ", ".join(from_staged(stage.slot(column), column.type) for column in stage.columns)
         sql = (
             f"INSERT INTO {table} ({quote_all(column.name for column in stage.columns)}) "
-            f"SELECT {values} FROM {stage.name.sql} AS s WHERE {self._live}"
+            f"SELECT {values} FROM {stage.name.sql} AS s WHERE {self.outcome.is_good}"
         )
-        if self._matched:
+        if self.matched:
             sql += f" AND NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {stage.same_key('s', 't')})"
         keeps_identity = any(column.identity for column in stage.columns)
         if keeps_identity:
@@ -134,23 +128,15 @@ class Apply:
         elif any(column.identity for column in self._table.columns):
             sql += " ORDER BY s.position"  # New rows are numbered in the source's order.
         try:
-            self._change(sql, self._result.inserted)
+            self._change(sql, self.result.inserted)
         finally:
             if keeps_identity:
                 self._backend.execute(f"SET IDENTITY_INSERT {table} OFF")
 
-    def count_outside_slice(self) -> int:
-        """How many of the rows just written lie outside the slice."""
-        outcome = self._outcome
-        if not self._options.where:
-            return 0
-        written = outcome.is_staged(self._live) if self._options.keyed else outcome.is_deleted
-        return self._good - outcome.count(f"FROM {self._target} WHERE {outcome.in_slice} AND {written}")
-
     def _change(self, sql: str, expected: int) -> None:
         if not expected:
             return
-        changed = self._backend.change(sql, self._outcome.values_for(sql))
+        changed = self._backend.change(sql, self.outcome.values_for(sql))
         if changed != expected:
             raise CountMismatchError(
                 f"{sql.split()[0]} changed {changed:,} rows of {self._table.name} "

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from airflow_provider_etlsql.load.modes.base import Mode
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import loosely
+from airflow_provider_etlsql.validate.destination import Destination, NameIndex
 
 _NO_HEADER_HINT = ". If it is a file, set delimiter, or set header_row=0 if it has no header."
 
 
-class Matcher:
-    def __init__(self, table: Table, options: LoadOptions) -> None:
-        self.table, self._options = table, options
-        self._by_name = {column.name.casefold(): column for column in table.columns}
-        self._by_loose_name: dict[str, Column | None] = {}
-        for column in table.columns:  # Two columns that differ only loosely must be named exactly.
-            self._by_loose_name[loosely(column.name)] = None if loosely(column.name) in self._by_loose_name else column
+class Matcher(Destination):
+    def __init__(self, table: Table, options: LoadOptions, mode: Mode) -> None:
+        self.table, self._options, self._mode = table, options, mode
+        self._index = NameIndex(column.name for column in table.columns)
         self._mapped = {
             loosely(source): self.named(target, "column_mapping") for source, target in options.column_mapping.items()
         }
@@ -33,8 +32,8 @@ class Matcher:
             self.constants[column] = value
         self.zone = ZoneInfo(options.time_zone) if options.time_zone else None
         self._identifying = [self.named(name, "key_columns") for name in options.key_columns or table.primary_key]
-        self.keys = self._identifying if options.keyed else []
-        if options.keyed and not self.keys:
+        self.keys = self._identifying if mode.matches_by_key else []
+        if mode.matches_by_key and not self.keys:
             raise EtlSqlError(f"{table.name} has no primary key. Set key_columns, or use the mode append or replace.")
 
     def named(self, name: str, option: str) -> Column:
@@ -62,14 +61,13 @@ class Matcher:
 
     def keys_among(self, fed: Sequence[Column]) -> list[Column]:
         """Replace needs no key, but with one it can tell which old row a rejected line stands for."""
-        is_usable = self._options.mode != "append" and set(self._identifying) <= set(fed)
+        is_usable = self._mode.uses_key and set(self._identifying) <= set(fed)
         return self._identifying if is_usable else []
 
     def rounds(self, column: Column) -> bool:
         return column in self.rounded
 
     def match(self, names: Sequence[str], source: str) -> dict[Column, int]:
-        """Return each column that the source feeds, with its place among the names."""
         for name in names:
             if not self.recognises(name):
                 raise EtlSqlError(
@@ -104,7 +102,8 @@ class Matcher:
                 )
 
     def _find(self, name: str) -> Column | None:
-        return self._by_name.get(name.casefold()) or self._by_loose_name.get(loosely(name))
+        places = self._index.places(name)
+        return self.table.columns[places[0]] if len(places) == 1 else None
 
     def _suggest(self, name: str) -> str:
         return suggest(name, (column.name for column in self.table.columns))

@@ -12,19 +12,19 @@ from airflow_provider_etlsql.load.outcome import POSITION, Outcome, same_values
 from airflow_provider_etlsql.tsql.model import Check, ForeignKey
 from airflow_provider_etlsql.tsql.names import quote
 from airflow_provider_etlsql.validate.rejects import BadRow, Problem, Rejects
-from airflow_provider_etlsql.validate.rows import CheckedRows
+from airflow_provider_etlsql.validate.rows import ValidatedRows
 from airflow_provider_etlsql.values.convert_array import texts_of
 
 log = logging.getLogger(__name__)
 
 
-class Screen:
-    def __init__(self, outcome: Outcome, rows: CheckedRows, rejects: Rejects) -> None:
+class Constraints:
+    def __init__(self, outcome: Outcome, rows: ValidatedRows, rejects: Rejects) -> None:
         self._outcome, self._rows, self._rejects = outcome, rows, rejects
         self._backend, self._stage = outcome.backend, outcome.stage
         self._constraints_checked = False
 
-    def run(self, rows_read: int) -> int:
+    def reject_bad_rows(self, rows_read: int) -> int:
         """Reject what can be rejected. Drop the repeats of identical rows, and return their number."""
         options, rejects, duplicates = self._outcome.options, self._rejects, 0
         if options.max_rejects or options.dry_run or rejects.count:
@@ -32,7 +32,7 @@ class Screen:
         if self._stage.keys and not self._rows.keys_differ(rows_read):
             if rejects.count:
                 self._reject_keys_of_rejected_rows()
-            if options.keyed:
+            if self._outcome.mode.matches_by_key:
                 duplicates = self._settle_duplicates(rows_read - rejects.count)
         if rejects.count:
             self.check_constraints()  # so that one error lists all that is wrong
@@ -44,7 +44,7 @@ class Screen:
             return
         self._constraints_checked, outcome = True, self._outcome
         # pre_sql may change the rows that are there, or add the very rows that a foreign key needs.
-        is_settled = not outcome.options.pre_sql
+        is_settled = not any(outcome.options.pre_sql or ())
         for check in outcome.detailed.all(Check):
             names = outcome.columns_in(check.expression)
             if check.enabled and names and outcome.knows(names) and (is_settled or not outcome.needs_target(names)):

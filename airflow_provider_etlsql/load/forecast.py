@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load.constraints import Screen, tolerating_refusal
+from airflow_provider_etlsql.load.constraints import Constraints, tolerating_refusal
 from airflow_provider_etlsql.load.options import LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.references import References
@@ -13,9 +13,9 @@ from airflow_provider_etlsql.validate.rejects import Rejects
 
 
 class Forecast:
-    def __init__(self, outcome: Outcome, screen: Screen, rejects: Rejects) -> None:
-        self._outcome, self._screen, self._rejects = outcome, screen, rejects
-        self._is_settled = not outcome.options.pre_sql  # which may change any of the target's rows
+    def __init__(self, outcome: Outcome, constraints: Constraints, rejects: Rejects) -> None:
+        self._outcome, self._constraints, self._rejects = outcome, constraints, rejects
+        self._is_settled = not any(outcome.options.pre_sql or ())  # which may change any of the target's rows
 
     def check_constraints(self) -> None:
         """These concern several rows together, so setting one row aside would not mend them."""
@@ -24,7 +24,7 @@ class Forecast:
             with tolerating_refusal():
                 References(outcome).check_orphans()
         with self._rejects.intolerable():
-            self._screen.check_constraints()
+            self._constraints.check_constraints()
             self._missing_values()
             for index in outcome.table.all(Index):
                 if index.unique and index.enabled and index.expression != "hidden":
@@ -32,7 +32,7 @@ class Forecast:
             for key in outcome.detailed.all(ForeignKey) if self._is_settled else []:
                 parent_columns = key.parent_columns or outcome.table.primary_key
                 if key.enabled and key.parent == outcome.table.name and outcome.knows(parent_columns):
-                    self._screen.reject_orphans(key, outcome.afterwards(parent_columns))
+                    self._constraints.reject_orphans(key, outcome.afterwards(parent_columns))
 
     def count_outside_slice(self) -> int:
         outcome = self._outcome
@@ -60,7 +60,7 @@ class Forecast:
             )
             if not (column.nullable or is_supplied):
                 reason = "is NOT NULL and has no default, but the source lacks it"
-                self._screen.reject_written([name], "1 = 1", reason, only_new=True)
+                self._constraints.reject_written([name], "1 = 1", reason, only_new=True)
 
     def _repeated_values(self, index: Index) -> None:
         outcome = self._outcome
@@ -72,7 +72,7 @@ class Forecast:
         listed = ", ".join(columns)
         repeated = f"(SELECT {listed} FROM {rows} AS a WHERE {covered} GROUP BY {listed} HAVING COUNT_BIG(*) > 1)"
         same = " AND ".join(f"(r.{each} = x.{each} OR (r.{each} IS NULL AND x.{each} IS NULL))" for each in columns)
-        self._screen.reject_written(
+        self._constraints.reject_written(
             names,
             f"{covered} AND EXISTS (SELECT 1 FROM {repeated} AS r WHERE {same})",
             f"would be in the table more than once, which the {index.kind} {index.name} forbids",

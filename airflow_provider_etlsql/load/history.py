@@ -27,6 +27,7 @@ def find(backend: Backend, load_id: str) -> tuple[LoadResult, str | None] | None
 def record(
     backend: Backend,
     options: LoadOptions,
+    expires: bool,
     result: LoadResult,
     run_id: str | None,
     rejects: Name | None,
@@ -36,7 +37,7 @@ def record(
     names = [result.load_id, run_id, str(Name.parse(options.table))]
     backend.execute(
         f"INSERT INTO {own(backend, 'loads')} (load_id, run_id, target, mode, result, finished_at, expires_at) "
-        f"VALUES (?, ?, ?, ?, ?, SYSUTCDATETIME(), {'NULL' if options.mode == 'append' else _EXPIRY})",
+        f"VALUES (?, ?, ?, ?, ?, SYSUTCDATETIME(), {_EXPIRY if expires else 'NULL'})",
         [*names, options.mode, json.dumps(asdict(result) | ({"fingerprint": fingerprint} if fingerprint else {}))],
     )
     if rejects:
@@ -49,6 +50,6 @@ def record(
 
 
 def purge(backend: Backend) -> None:
-    for _ in backend.unheld(["purge"]):
+    for _ in backend.lock_each_free(["purge"]):
         for table in ("loads", "rejects"):
             backend.execute(f"DELETE FROM {own(backend, table)} WHERE expires_at < SYSUTCDATETIME()")

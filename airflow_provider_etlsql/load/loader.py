@@ -17,8 +17,9 @@ from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
 from airflow_provider_etlsql.load import history
 from airflow_provider_etlsql.load.apply import Apply, CountMismatchError
 from airflow_provider_etlsql.load.columns import Matcher
-from airflow_provider_etlsql.load.constraints import Screen
+from airflow_provider_etlsql.load.constraints import Constraints
 from airflow_provider_etlsql.load.forecast import Forecast
+from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.stage import Stage
@@ -31,7 +32,7 @@ from airflow_provider_etlsql.tsql.model import Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.scripts import batches
 from airflow_provider_etlsql.validate import rejects
-from airflow_provider_etlsql.validate.rows import CheckedRows
+from airflow_provider_etlsql.validate.rows import ValidatedRows
 
 log = logging.getLogger(__name__)
 
@@ -76,12 +77,13 @@ def load(
     A source that depends on the target's state is given as a function of the target's connection.
     """
     run, phases, name = run or Run.new(), phases or Phases(), Name.parse(options.table)
-    load_id = work_schema.key_of(run.key, name.key) if options.mode == "append" else uuid.uuid4().hex
+    mode = mode_of(options)
+    load_id = uuid.uuid4().hex if mode.is_repeatable else work_schema.key_of(run.key, name.key)
 
     tries = itertools.count()
 
     def attempt() -> LoadResult:
-        repeated = next(tries) > 0 or options.mode == "append"
+        repeated = next(tries) > 0 or not mode.is_repeatable
         with suppress(_NothingWritten), ExitStack() as stack:
             with phases("connect"):
                 backend = stack.enter_context(database.open(options.lock_timeout))
@@ -118,17 +120,20 @@ class _Load:
         self, backend: Backend, options: LoadOptions, run: Run, load_id: str, phases: Phases, stack: ExitStack
     ) -> None:
         self._backend, self._options, self._run, self._phases, self._stack = backend, options, run, phases, stack
-        self._name = Name.parse(options.table)
+        self._name, self._mode = Name.parse(options.table), mode_of(options)
         self._result = LoadResult(load_id=load_id, dry_run=options.dry_run)
         self._rejects = stack.enter_context(rejects.Rejects(f"Cannot load {self._name}", options.max_rejects).kept())
-        self._scripts = [[sql for _, sql in batches(each or "")] for each in (options.pre_sql, options.post_sql)]
+        self._scripts = [
+            [sql for script in scripts or () for _, sql in batches(script)]
+            for scripts in (options.pre_sql, options.post_sql)
+        ]
 
     def run(self, source: Source | Feeder, repeated: bool) -> LoadResult:
         """`repeated` says that an earlier try may have had this load's id."""
         backend, options, result = self._backend, self._options, self._result
         with self._phases("connect"):
             table = self._describe()
-            matcher = Matcher(table, options)
+            matcher = Matcher(table, options, self._mode)
             work_schema.ensure(backend)
             staging.sweep(backend)
             history.purge(backend)
@@ -147,21 +152,20 @@ class _Load:
         lent = next((each.connection for each in rows.origins if each.connection), None)
         shares_transaction = bool(lent and lent.lendable_to(backend))
         outcome = Outcome(
-            lent if lent and shares_transaction else backend, table, stage, options, lambda: result.rejected
+            lent if lent and shares_transaction else backend, table, stage, options, self._mode, lambda: result.rejected
         )
-        screen = Screen(outcome, rows, self._rejects)
+        constraints = Constraints(outcome, rows, self._rejects)
         if shares_transaction:  # A failure must free the staging table before that is dropped.
             self._stack.enter_context(outcome.backend.transaction(commit=False))
         with self._phases("check"):
-            result.duplicates = screen.run(result.rows_read)
+            result.duplicates = constraints.reject_bad_rows(result.rows_read)
             self._rejects.check(result.rows_read)
             result.rejected = self._rejects.count
-        forecast = Forecast(outcome, screen, self._rejects)
+        forecast = Forecast(outcome, constraints, self._rejects)
         with self._phases("apply"):
             kept = self._stage_rejects()
             backend.lock(f"the table {self._name}")
-            # An upsert by a unique key first tries without locking what it counts. Another writer shows in its counts.
-            is_optimistic = options.mode == "upsert" and outcome.key_is_unique and not shares_transaction
+            is_optimistic = self._mode.notices_other_writers(outcome) and not shares_transaction
             for locking in (False,) if options.dry_run else (False, True) if is_optimistic else (True,):
                 try:
                     self._apply(outcome, rows, feed, kept, locking)
@@ -185,15 +189,15 @@ class _Load:
         hint = " Supplying identity values needs ALTER on the table." if number == _NO_SUCH_OBJECT else ""
         raise DatabaseError(f"Cannot load {self._name}; nothing was written. {error}{hint}", number) from None
 
-    def _open(self, source: Source, matcher: Matcher) -> CheckedRows:
+    def _open(self, source: Source, matcher: Matcher) -> ValidatedRows:
         """The source stays open, so that what it changes itself is committed only once the target has its rows."""
         opened = self._stack.enter_context(source.open(matcher))
-        return CheckedRows(opened, matcher, self._rejects, fingerprinted=self._options.mode == "append")
+        return ValidatedRows(opened, matcher, self._rejects, fingerprinted=not self._mode.is_repeatable)
 
     def _already_applied(
         self, earlier: LoadResult, fingerprint: str | None, source: Source | Feeder, matcher: Matcher
     ) -> LoadResult:
-        if self._options.mode == "append" and not callable(source):
+        if not self._mode.is_repeatable and not callable(source):
             self._rejects = self._stack.enter_context(rejects.Rejects("", math.inf).kept())
             rows = self._open(source, matcher)
             with rows.read() as checked:
@@ -218,7 +222,7 @@ class _Load:
             raise EtlSqlError(f"{self._name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
         return table
 
-    def _apply(self, outcome: Outcome, rows: CheckedRows, feed: Feed, kept: Name | None, locking: bool) -> None:
+    def _apply(self, outcome: Outcome, rows: ValidatedRows, feed: Feed, kept: Name | None, locking: bool) -> None:
         backend, options, result, (before, after) = outcome.backend, self._options, self._result, self._scripts
         doubt = next((origin.doubt for origin in rows.origins if origin.doubt), None)
         with backend.transaction(commit=not options.dry_run):
@@ -227,7 +231,8 @@ class _Load:
                 if feed.after_pre_sql:
                     feed.after_pre_sql()
             apply = Apply(outcome, result, locking)
-            apply.plan()
+            self._mode.plan(apply)
+            apply.count_cascades()
             if result.deleted and doubt:
                 raise EtlSqlError(
                     f"{options.mode} would delete {result.deleted:,} rows of {self._name}, but the read may have "
@@ -237,11 +242,11 @@ class _Load:
             if options.dry_run:
                 return
             apply.write()
-            self._refuse_outside_slice(apply.count_outside_slice())
+            self._refuse_outside_slice(self._mode.count_outside_slice(apply))
             backend.run_inside_transaction(after)
             result.seconds = self._phases.total
             fingerprint = str(rows.fingerprint) if rows.fingerprint else None
-            history.record(backend, options, result, self._run.run_id, kept, fingerprint)
+            history.record(backend, options, self._mode.is_repeatable, result, self._run.run_id, kept, fingerprint)
             if feed.on_commit:
                 feed.on_commit(Loaded(outcome.stage, result, doubt))
 

@@ -2,87 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from airflow_provider_etlsql.arguments.declare import REQUIRED, option
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import EtlSqlError
-
-MODES = ("upsert", "append", "replace", "sync")
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoadOptions:
-    """How rows reach the target.
+    """How rows reach the target. What suits one mode and not another is checked by that mode."""
 
-    :param table: the target, as name or schema.name.
-    :param key_columns: the columns that identify a row; by default the primary key.
-    :param mode: upsert, append, replace, or sync, which is an upsert that also deletes what the source lacks.
-    :param column_mapping: source names to target names, for those that differ by more than case, spaces or underscores.
-    :param ignore_columns: source columns to leave out, and columns that replace may leave NULL.
-    :param round_columns: target columns whose values may be rounded to fit.
-    :param constants: values for target columns that the source lacks. They are compared like any other value.
-    :param audit_columns: values written with each inserted or updated row, but never a reason to update one.
-    :param where: a T-SQL condition that confines replace or sync to a slice of the target.
-    :param where_parameters: values for the condition's %(name)s marks.
-    :param allow_empty: let replace or sync empty the target when the source has no rows.
-    :param allow_cascade: let foreign keys delete or change other tables' rows when the load deletes or changes a key.
-    :param time_zone: the zone, such as Europe/Berlin or UTC, that the table's timestamps without an offset are in.
-    :param pre_sql: T-SQL to run in the load's transaction, before the rows are applied.
-    :param post_sql: T-SQL to run in the load's transaction, after the rows are applied.
-    :param max_rejects: how many bad rows to set aside before failing: a count, or a share such as 0.01.
-    :param dry_run: report the counts and change nothing.
-    :param lock_timeout: how many seconds to wait for a lock.
-    """
-
-    table: str
-    key_columns: Sequence[str] = ()
-    mode: str = "upsert"
-    column_mapping: Mapping[str, str] = field(default_factory=dict)
-    ignore_columns: Sequence[str] = ()
-    round_columns: Sequence[str] = ()
-    constants: Mapping[str, Any] = field(default_factory=dict)
-    audit_columns: Mapping[str, Any] = field(default_factory=dict)
-    where: str | None = None
-    where_parameters: Mapping[str, Any] | None = None
-    allow_empty: bool = False
-    allow_cascade: bool = False
-    time_zone: str | None = None
-    pre_sql: str | None = None
-    post_sql: str | None = None
-    max_rejects: float = 0
-    dry_run: bool = False
-    lock_timeout: float = LOCK_TIMEOUT
+    table: str = option(REQUIRED, "The target, as `name` or `schema.name`, with brackets around odd names.")
+    mode: str = option("upsert", "`upsert`, `sync`, `replace` or `append`.")
+    key_columns: Sequence[str] | str = option(
+        (), "The columns that identify a row; by default the primary key.", "--key"
+    )
+    column_mapping: Mapping[str, str] = option(
+        {}, "Source names to target names. Case, spaces and underscores need no mapping.", "--map"
+    )
+    ignore_columns: Sequence[str] | str = option(
+        (), "Source columns to leave out, and columns that `replace` may leave NULL.", "--ignore"
+    )
+    round_columns: Sequence[str] | str = option(
+        (), "Target columns whose numbers or times may be rounded to fit.", "--round"
+    )
+    constants: Mapping[str, Any] = option(
+        {}, "Values for columns that the source lacks. They are compared like any other.", "--constant"
+    )
+    audit_columns: Mapping[str, Any] = option(
+        {}, "Values written with each inserted or updated row, but never a reason to update one.", "--audit"
+    )
+    where: str | None = option(None, "A T-SQL condition that confines `sync` or `replace` to a slice of the target.")
+    where_parameters: Mapping[str, Any] | Sequence[Any] | None = option(
+        None, "Values for the condition's `%(name)s` marks.", "--where-param"
+    )
+    allow_empty: bool = option(False, "Let `sync` or `replace` empty the target when the source has no rows.")
+    allow_cascade: bool = option(False, "Let foreign keys delete or change other tables' rows.")
+    time_zone: str | None = option(None, "The zone of the table's timestamps, such as `Europe/Berlin` or `UTC`.")
+    pre_sql: Sequence[str] | str | None = option(
+        None, "T-SQL or `.sql` files to run in the load's transaction, before the rows are applied."
+    )
+    post_sql: Sequence[str] | str | None = option(
+        None, "T-SQL or `.sql` files to run in the load's transaction, after the rows are applied."
+    )
+    max_rejects: float = option(0, "How many bad rows to set aside before failing: a count, or a share below 1.")
+    dry_run: bool = option(False, "Report the counts and change nothing.")
+    lock_timeout: float = option(LOCK_TIMEOUT, "Seconds to wait for a lock.")
 
     def __post_init__(self) -> None:
         for name in ("key_columns", "ignore_columns", "round_columns"):
             if isinstance(text := getattr(self, name), str):  # as a control table holds them
                 object.__setattr__(self, name, [each.strip() for each in text.split(",")] if text else [])
-        if self.mode not in MODES:
-            raise EtlSqlError(f"mode is {self.mode!r}. Use one of: {', '.join(MODES)}.")
-        if self.where is not None and not self.where.strip() and self.deletes:
-            raise EtlSqlError(f"where is empty, which would let {self.mode} delete from the whole table. Use None.")
-        if self.where_parameters and not self.where and self.deletes:
-            raise EtlSqlError(f"where_parameters are given without where, so {self.mode} would take the whole table.")
+        for name in ("pre_sql", "post_sql"):
+            if isinstance(text := getattr(self, name), str):
+                object.__setattr__(self, name, [text])
         if self.time_zone:
             try:
                 ZoneInfo(self.time_zone)
             except (KeyError, ValueError, OSError):
                 raise EtlSqlError(f"time_zone is {self.time_zone!r}. Use a name such as Europe/Berlin.") from None
-        if self.where and not self.deletes:
-            raise EtlSqlError(f"where confines replace or sync to a slice, and has no meaning for {self.mode}.")
         if self.max_rejects < 0 or (self.max_rejects >= 1 and not isinstance(self.max_rejects, int)):
             raise EtlSqlError(f"max_rejects is {self.max_rejects}. Give a whole count, or a share below 1.")
 
-    @property
-    def keyed(self) -> bool:
-        return self.mode in ("upsert", "sync")
-
-    @property
-    def deletes(self) -> bool:
-        return self.mode in ("replace", "sync")
+    def with_scripts(self, read: Callable[[str], str]) -> LoadOptions:
+        """Put the text of each .sql file in place of its name."""
+        return replace(self, pre_sql=list(map(read, self.pre_sql or ())), post_sql=list(map(read, self.post_sql or ())))
 
 
 @dataclass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.options import LoadOptions
@@ -17,14 +17,29 @@ from airflow_provider_etlsql.tsql.scripts import bind
 POSITION = "etlsql_position"
 
 
+class RowRules(Protocol):
+    """What an outcome asks of the load's mode."""
+
+    matches_by_key: bool
+    deletes: bool
+
+    def is_deleted(self, outcome: Outcome) -> str: ...
+
+
 class Outcome:
     """In its conditions, t is the target. Its relations have the target's column names, and each row's `POSITION`."""
 
     def __init__(
-        self, backend: Backend, table: Table, stage: Stage, options: LoadOptions, count_rejects: Callable[[], int]
+        self,
+        backend: Backend,
+        table: Table,
+        stage: Stage,
+        options: LoadOptions,
+        mode: RowRules,
+        count_rejects: Callable[[], int],
     ) -> None:
         self.backend, self.table, self.stage, self.options = backend, table, stage, options
-        self._count_rejects = count_rejects
+        self.mode, self._count_rejects = mode, count_rejects
         condition, self._slice_values = bind(options.where or "1 = 1", options.where_parameters)
         self.in_slice = f"({condition}\n)"
         self._fed = {column.name.lower(): column for column in stage.columns}
@@ -54,22 +69,27 @@ class Outcome:
     def columns_in(self, expression: str | None) -> list[str]:
         return [column.name for column in self.table.columns if column.name.lower() in names_in(expression)]
 
+    @property
+    def has_rejects(self) -> bool:
+        return bool(self._count_rejects())
+
+    @property
+    def is_good(self) -> str:
+        """A condition on the staged row s."""
+        return "s.position > 0" if self.has_rejects else "1 = 1"
+
     @cached_property
     def rejects_hide_keys(self) -> bool:
         """Whether some rejected row cannot be told from the rows that the source no longer has."""
-        if not (self._count_rejects() and self.stage.keys):
-            return bool(self._count_rejects())
+        if not (self.has_rejects and self.stage.keys):
+            return self.has_rejects
         unreadable = " OR ".join(f"{self.stage.raw(key)} IS NULL" for key in self.stage.keys)
         return bool(self.count(f"FROM {self.stage.name.sql} AS s WHERE s.position < 0 AND ({unreadable})"))
 
     @property
     def is_deleted(self) -> str:
         """A row whose line was rejected stays."""
-        if not self.options.deletes or self.rejects_hide_keys:
-            return "1 = 0"
-        if self.options.keyed:
-            return f"{self.in_slice} AND NOT {self.is_staged()}"
-        return f"{self.in_slice} AND NOT {self.is_staged('s.position < 0')}" if self._count_rejects() else self.in_slice
+        return "1 = 0" if self.mode.deletes and self.rejects_hide_keys else self.mode.is_deleted(self)
 
     def is_staged(self, *conditions: str) -> str:
         tests = " AND ".join([self.stage.same_key("s", "t"), *conditions])
@@ -80,12 +100,12 @@ class Outcome:
         return all(self._new_value(column) for column in self._inputs(names) if not column.computed)
 
     def needs_target(self, names: Iterable[str]) -> bool:
-        return self.options.keyed and not all(self.feeds(column.name) for column in self._inputs(names))
+        return self.mode.matches_by_key and not all(self.feeds(column.name) for column in self._inputs(names))
 
     def written(self, names: Sequence[str], only_new: bool = False) -> str:
         """The source's good rows, as they would be stored."""
         stage, inputs = self.stage, self._inputs(names)
-        joined = self.needs_target(names) or (only_new and self.options.keyed)
+        joined = self.needs_target(names) or (only_new and self.mode.matches_by_key)
         is_new = f"t.{quote(stage.keys[0].name)} IS NULL" if joined else "1 = 1"
         values = [f"s.position AS {POSITION}"]
         for column in inputs:
@@ -104,7 +124,7 @@ class Outcome:
     def untouched(self, names: Sequence[str]) -> str:
         """The target's rows that would be neither deleted nor matched, each at position 0."""
         condition = f"CASE WHEN {self.is_deleted} THEN 1 ELSE 0 END = 0"
-        if self.options.keyed:
+        if self.mode.matches_by_key:
             condition += f" AND NOT {self.is_staged('s.position > 0')}"
         columns = f"CAST(0 AS bigint) AS {POSITION}, {quote_all(names)}"
         return f"(SELECT {columns} FROM {self.table.name.sql} AS t WHERE {condition})"

@@ -37,7 +37,7 @@ class References:
         for reference in self._all:
             key = reference.key
             if deleting and key.on_delete != _NO_ACTION:
-                if not outcome.options.keyed:
+                if not outcome.mode.matches_by_key:
                     self._protect_rows_that_return(reference)
                 rows = self._children(reference, outcome.is_deleted)
                 total += self._count_allowed(reference, rows, f"ON DELETE {key.on_delete}")
@@ -57,7 +57,7 @@ class References:
         outcome = self._outcome
         for reference in self._all:
             key, count = reference.key, 0
-            if outcome.options.deletes and key.on_delete == _NO_ACTION:
+            if outcome.mode.deletes and key.on_delete == _NO_ACTION:
                 count = outcome.count(self._children(reference, outcome.is_deleted))
             changed = [each for each in self._changeable(key.parent_columns) if each not in outcome.stage.keys]
             if changed and key.on_update == _NO_ACTION and not count:
@@ -68,7 +68,7 @@ class References:
                 raise self._forbidden(reference, count)
 
     def _forbidden(self, reference: Reference, count: int) -> EtlSqlError:
-        advice = "" if self._outcome.options.keyed else " The mode sync keeps the rows that the source still has."
+        advice = "" if self._outcome.mode.matches_by_key else " The mode sync keeps the rows that the source still has."
         return EtlSqlError(
             f"Cannot load {self._name}: {count:,} rows of {reference.table} reference rows that would be "
             f"deleted or changed, which the foreign key {reference.key.name} forbids. Nothing was written.{advice}"
@@ -122,7 +122,7 @@ class References:
     def _changeable(self, names: tuple[str, ...]) -> list[Column]:
         """Those that an update may set. A key column can change only in its spelling."""
         outcome = self._outcome
-        fed = filter(None, map(outcome.feeds, names if outcome.options.keyed else ()))
+        fed = filter(None, map(outcome.feeds, names if outcome.mode.matches_by_key else ()))
         return [
             each for each in fed if not each.identity and (each not in outcome.stage.keys or is_compared_loosely(each))
         ]
@@ -132,7 +132,7 @@ class References:
         outcome, names = self._outcome, reference.key.columns
         if reference.table != self._name:
             return self._referencing(reference.table.sql, reference, parent_condition, hold=not outcome.options.dry_run)
-        rows = outcome.afterwards(names) if outcome.options.keyed else outcome.untouched(names)
+        rows = outcome.afterwards(names) if outcome.mode.matches_by_key else outcome.untouched(names)
         return self._referencing(rows, reference, parent_condition)
 
     def _referencing(self, rows: str, reference: Reference, parent_condition: str, hold: bool = False) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
@@ -11,12 +11,17 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import ConnectError, EtlSqlError, TransientError
+from airflow_provider_etlsql.hooks import connections
+from airflow_provider_etlsql.operators.arguments import convert_arguments, settled_arguments, templated
 from airflow_provider_etlsql.operators.lineage import Lineage
-from airflow_provider_etlsql.operators.templating import convert_arguments, templated
+from airflow_provider_etlsql.sources.sql_files import names_a_file, read_sql
 from airflow_provider_etlsql.store.run import Run
+from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+    from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource
 
 
 @templated
@@ -28,6 +33,7 @@ class EtlSqlOperator(BaseOperator):
     """
 
     ui_color = "#d6e6f5"
+    secret_fields: Sequence[str] = ()
 
     def __init__(
         self, *, mssql_conn_id: str = "mssql_default", lock_timeout: float = LOCK_TIMEOUT, **kwargs: Any
@@ -36,8 +42,31 @@ class EtlSqlOperator(BaseOperator):
         self.mssql_conn_id = mssql_conn_id
         self.lock_timeout = lock_timeout
         self._working = False
-        self._given: set[str] = set()  # the arguments that were not None before they were rendered
+        self._given: set[str] | None = None  # the arguments that were not None before they were rendered
         self._lineage = Lineage()
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        partial = super().partial(**kwargs)
+        cls._check(kwargs.get("task_id"), kwargs, partial.kwargs.get("dag"))
+        return partial
+
+    def check_when_parsed(self, arguments: Mapping[str, Any]) -> None:
+        """A mapped task is constructed again as it runs, when an error would not reach its log."""
+        dag = self.get_dag()
+        if dag is None or dag.task_dict.get(self.task_id) is self:
+            self._check(self.task_id, arguments, dag)
+
+    @classmethod
+    def _check(cls, task_id: str | None, arguments: Mapping[str, Any], dag: Any) -> None:
+        try:
+            cls.check(settled_arguments(cls, arguments, dag))
+        except EtlSqlError as error:
+            raise EtlSqlError(f"In the task {task_id!r}: {error}") from None
+
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        """Refuse what is wrong among the arguments that are known when the DAG is parsed."""
 
     def work(self, context: Context) -> Any:
         raise NotImplementedError
@@ -45,7 +74,7 @@ class EtlSqlOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         self._working, self._lineage = True, Lineage()
         try:
-            convert_arguments(self, self._given)
+            convert_arguments(self, self._given or ())
             return self.work(context)
         except EtlSqlError as error:
             self.log.error("%s", error)
@@ -56,6 +85,23 @@ class EtlSqlOperator(BaseOperator):
         raise failure(message)
 
     def render_template(self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None) -> Any:
+        """Airflow calls this for each field, of a mapped task too, before it stores them for its UI."""
+        from airflow.sdk.log import mask_secret
+
+        if self._given is None:
+            self._given = {name for name in self.template_fields if getattr(self, name, None) is not None}
+        rendered = self._render_text(content, context, jinja_env, seen_oids)
+        for name in self.secret_fields:
+            if content is getattr(self, name):
+                for secret in self.secrets_in(name, rendered):
+                    mask_secret(secret)
+        return rendered
+
+    def secrets_in(self, name: str, value: Any) -> Iterable[str]:
+        """The parts of one of the `secret_fields` that Airflow must not show."""
+        return ()
+
+    def _render_text(self, content: Any, context: Context, jinja_env: Any, seen_oids: Any) -> Any:
         """Text without a template stays as it is. A DAG that renders to native objects would make 1.5 of "1.50".
 
         A template that is one expression gives None where that is its value, not the text None.
@@ -74,19 +120,6 @@ class EtlSqlOperator(BaseOperator):
                 return None
         return rendered
 
-    def secrets(self) -> Iterable[str]:
-        """Parts of the rendered arguments that Airflow must not show."""
-        return ()
-
-    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
-        """This runs for mapped tasks too, before Airflow stores the rendered fields."""
-        from airflow.sdk.log import mask_secret
-
-        self._given = {name for name in self.template_fields if getattr(self, name, None) is not None}
-        super()._do_render_template_fields(*args, **kwargs)
-        for secret in self.secrets():
-            mask_secret(secret)
-
     def on_kill(self) -> None:
         """Airflow calls this from a signal handler, so raising here cancels the statement and rolls back."""
         if self._working:
@@ -96,20 +129,32 @@ class EtlSqlOperator(BaseOperator):
     def get_openlineage_facets_on_complete(self, _: object) -> Any:
         return self._lineage.for_openlineage()
 
-    def _sql(self, text: str | Sequence[str] | None, context: Context, between: str = "\n;\n") -> str | None:
-        """Load and render .sql files. template_ext would also load any parameter's value that ends in .sql."""
-        if not isinstance(text, str | None):
-            return between.join(self._sql(each, context) or "" for each in text)
-        if not text or "\n" in text or not text.lower().endswith(".sql"):
+    def _sql(self, text: str, context: Context) -> str:
+        """Load and render a .sql file. template_ext would also load any parameter's value that ends in .sql."""
+        if not names_a_file(text):
             return text
-        from jinja2 import TemplateNotFound
+        sql = read_sql(text, [self.dag.folder, *(self.dag.template_searchpath or ())])
+        return str(self.get_template_env().from_string(sql).render(context))
 
-        try:
-            return str(self.get_template_env().get_template(text).render(context)).removeprefix("\ufeff")
-        except TemplateNotFound:
-            raise EtlSqlError(f"There is no file {text} in the DAG's folder or its template_searchpath.") from None
-        except UnicodeError:
-            raise EtlSqlError(f"{text} is not UTF-8. Save it in that encoding.") from None
+    def _query(
+        self,
+        context: Context,
+        conn_id: str,
+        needs: Needs,
+        *,
+        table: str | None,
+        sql: str | Sequence[str] | None,
+        procedure: str | None,
+        parameters: Parameters,
+    ) -> QuerySource:
+        """A table, a query or a procedure's result, whatever the operator calls them."""
+        from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
+
+        text = "\n;\n".join(self._sql(each, context) for each in ([sql] if isinstance(sql, str) else sql or ()))
+        selection = Selection(table, text or None, procedure, parameters)
+        readable = connections.readable(conn_id, self.lock_timeout)
+        self._lineage.read(readable.address, selection.table, selection.sql)
+        return QuerySource(readable, selection, needs=needs)
 
     def _task_name(self, context: Context) -> tuple[str, str, int]:
         map_index = context["ti"].map_index

@@ -10,13 +10,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from airflow_provider_etlsql.arguments.gather import gather
+from airflow_provider_etlsql.arguments.gather import from_some, gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.operators.arguments import takes, templated
 from airflow_provider_etlsql.operators.load import LoadOperator
-from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.progress import Phases
-from airflow_provider_etlsql.sources.options import AUTO, HTTP_TIMEOUT, FileOptions
+from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, FileOptions
 
 if TYPE_CHECKING:
     import requests
@@ -32,52 +32,18 @@ class FileLoadOperator(LoadOperator):
     :param file_name_column: a target column to fill with the name of each row's file.
     """
 
-    def __init__(
-        self,
-        *,
-        null_values: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
-        delimiter: str | None = None,
-        quote: str | None = AUTO,
-        escape: str | None = AUTO,
-        encoding: str | None = None,
-        compression: str | None = None,
-        header_row: int | None = None,
-        footer_rows: int | None = None,
-        skip_repeated_header: bool | None = None,
-        column_names: Sequence[str] | None = None,
-        sheet: str | None = None,
-        decimal_separator: str | Mapping[str, str] | None = None,
-        percent: str | Mapping[str, str] | None = None,
-        day_first: bool | Mapping[str, bool] | None = None,
-        date_format: str | Mapping[str, str] | None = None,
-        pad_short_rows: bool = False,
-        max_bytes: int | None = None,
-        max_line_length: int | None = None,
-        max_columns: int | None = None,
-        file_name_column: str | None = None,
-        **kwargs: Any,
-    ) -> None:
+    quote: str | None
+    escape: str | None
+
+    @takes(FileOptions)
+    def __init__(self, *, file_name_column: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.null_values = null_values
-        self.delimiter = delimiter
-        self.quote = quote
-        self.escape = escape
-        self.encoding = encoding
-        self.compression = compression
-        self.header_row = header_row
-        self.footer_rows = footer_rows
-        self.skip_repeated_header = skip_repeated_header
-        self.column_names = column_names
-        self.sheet = sheet
-        self.decimal_separator = decimal_separator
-        self.percent = percent
-        self.day_first = day_first
-        self.date_format = date_format
-        self.pad_short_rows = pad_short_rows
-        self.max_bytes = max_bytes
-        self.max_line_length = max_line_length
-        self.max_columns = max_columns
         self.file_name_column = file_name_column
+
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        super().check(settled)
+        from_some(FileOptions, {**settled, "quote": settled.get("quote") or "none"})
 
     def _file_options(self) -> FileOptions:
         return gather(FileOptions, self, quote=self.quote or "none", escape=self.escape or "none")
@@ -92,6 +58,8 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
     :param default_base_url: the address to use, without credentials, while there is no such connection.
     :param http_timeout: how many seconds the server may stay silent; by default the connection's timeout, or 120.
     """
+
+    secret_fields = ("endpoint", "default_base_url")
 
     def __init__(
         self,
@@ -108,22 +76,20 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
         self.default_base_url = default_base_url
         self.http_timeout = http_timeout
 
-    def secrets(self) -> Iterator[str]:
+    def secrets_in(self, name: str, value: Any) -> Iterator[str]:
         """A query string as a whole, since Airflow masks no short text, and its long values wherever they show."""
-        for endpoint in map(str, self.endpoint if isinstance(self.endpoint, list | tuple) else [self.endpoint]):
-            if query := endpoint.partition("?")[2]:
-                yield query if len(query) >= 8 else endpoint
-                values = {
-                    *(value for _, value in parse_qsl(query)),
-                    *(each.partition("=")[2] for each in query.split("&")),
-                }
-                yield from (value for value in values if len(value) >= 12)
-        if password := urlsplit(str(self.default_base_url)).password:
-            yield f":{password}@"
+        for address in map(str, value if isinstance(value, list | tuple) else [value]):
+            if query := address.partition("?")[2]:
+                yield query if len(query) >= 8 else address
+                encoded = (each.partition("=")[2] for each in query.split("&"))
+                yield from (each for each in {*encoded, *(text for _, text in parse_qsl(query))} if len(each) >= 12)
+            if name == "default_base_url" and (password := urlsplit(address).password):
+                yield f":{password}@"
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:
-        from airflow_provider_etlsql.sources.files import File, FileSource
+        from airflow_provider_etlsql.sources.files import FileSource
+        from airflow_provider_etlsql.sources.locations.file import File
         from airflow_provider_etlsql.sources.locations.http import download, public
 
         file_options = self._file_options()
@@ -185,15 +151,15 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:
+        from airflow_provider_etlsql.hooks.storage import stored_files
         from airflow_provider_etlsql.sources.files import FileSource
-        from airflow_provider_etlsql.sources.locations.storage import matching_files
 
         file_options = self._file_options()
         paths = self.path if isinstance(self.path, list) else [self.path]
         if not paths:
             raise EtlSqlError("path is an empty list. Name at least one file.")
         where = (self.storage_conn_id, file_options.max_bytes, self.dag.folder)
-        files = [file for path in paths for file in matching_files(path, *where)]
+        files = [file for path in paths for file in stored_files(path, *where)]
         self.log.info("Loading %s files, the first of them %s.", len(files), files[0].name)
         for file in files:
             self._lineage.read_file(file.name)

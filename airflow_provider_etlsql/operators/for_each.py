@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import TaskGroup
 from airflow.sdk.exceptions import AirflowRescheduleException
 
+from airflow_provider_etlsql.arguments.gather import from_some, gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
+from airflow_provider_etlsql.operators.arguments import takes, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.lookup import ReadingOperator
-from airflow_provider_etlsql.operators.templating import templated
-from airflow_provider_etlsql.procedures.batches import CONCURRENCY, BatchRef
+from airflow_provider_etlsql.procedures.batches import BatchRef
+from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
@@ -41,13 +43,9 @@ class ForEachRow(TaskGroup):
     :param lookup_conn_id: any Airflow SQL connection; by default the procedure's.
     :param columns: parameters to the lookup's columns. By default each column feeds the parameter of its name.
     :param parameters: constant arguments, by name.
-    :param concurrency: how many tasks run at once.
     :param ordered: call the rows strictly in the lookup's order, in one task.
-    :param commit_size: the most rows in one transaction; by default 1,000, or 1 if the procedure cannot be read whole.
-    :param stop_on_error: stop at the first failing row, instead of going on with the others.
-    :param success_codes: the return codes that are no failure.
-    :param take_turns: let a run wait, before its lookup, for an earlier run that is still calling its rows.
-    :param task_arguments: any other argument goes to both tasks: mssql_conn_id, lock_timeout, retries, pool and so on.
+    :param task_arguments: those of :class:`~airflow_provider_etlsql.procedures.options.CallOptions`, and any
+        others for both tasks: mssql_conn_id, lock_timeout, retries, pool and so on.
     """
 
     def __init__(
@@ -65,15 +63,11 @@ class ForEachRow(TaskGroup):
         lookup_conn_id: str | None = None,
         columns: Mapping[str, str] | None = None,
         parameters: Mapping[str, Any] | None = None,
-        concurrency: int = CONCURRENCY,
         ordered: bool = False,
-        commit_size: int | None = None,
-        stop_on_error: bool = False,
-        success_codes: Sequence[int] = (0,),
-        take_turns: bool = True,
         **task_arguments: Any,
     ) -> None:
-        _check_sizes(concurrency, commit_size)
+        task_arguments = {**asdict(CallOptions()), **task_arguments}
+        concurrency = task_arguments["concurrency"]
         placing = {name: task_arguments[name] for name in ("dag",) if name in task_arguments}
         if parent := task_arguments.pop("parent_group", None):
             placing["parent_group"] = parent
@@ -94,9 +88,7 @@ class ForEachRow(TaskGroup):
             lookup_conn_id=lookup_conn_id,
             columns=columns,
             parameters=parameters,
-            concurrency=concurrency,
             ordered=ordered,
-            take_turns=take_turns,
             queues=limit is not None,
             **task_arguments,
         )
@@ -104,10 +96,6 @@ class ForEachRow(TaskGroup):
         self.call = CallBatchOperator.partial(
             task_id="call",
             task_group=self,
-            commit_size=commit_size,
-            stop_on_error=stop_on_error,
-            success_codes=success_codes,
-            take_turns=take_turns,
             max_active_tis_per_dagrun=limit,
             map_index_template="{{ task.batch.label }}",
             **task_arguments,
@@ -118,6 +106,7 @@ class ForEachRow(TaskGroup):
 class SnapshotOperator(ReadingOperator):
     """ForEachRow's first task. It stores the rows beside the procedure, and returns references to ranges of them."""
 
+    @takes(CallOptions)
     def __init__(
         self,
         *,
@@ -130,9 +119,7 @@ class SnapshotOperator(ReadingOperator):
         lookup_conn_id: str | None,
         columns: Mapping[str, str] | None,
         parameters: Mapping[str, Any] | None,
-        concurrency: int = CONCURRENCY,
         ordered: bool = False,
-        take_turns: bool = True,
         queues: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -146,17 +133,21 @@ class SnapshotOperator(ReadingOperator):
         self.lookup_conn_id = lookup_conn_id
         self.columns = columns
         self.parameters = parameters
-        self.concurrency = concurrency
         self.ordered = ordered
-        self.take_turns = take_turns
         self.queues = queues
+
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        super().check(settled)
+        from_some(CallOptions, settled)
 
     def work(self, context: Context) -> list[BatchRef]:
         from airflow_provider_etlsql.procedures.snapshot import prepare
         from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
+        from airflow_provider_etlsql.sources.config_file import ConfigFile
         from airflow_provider_etlsql.store.work_schema import key_of
 
-        _check_sizes(self.concurrency)
+        options = gather(CallOptions, self)
         source = self._reading(
             context,
             self.lookup_conn_id or self.mssql_conn_id,
@@ -167,8 +158,8 @@ class SnapshotOperator(ReadingOperator):
             file=self.file,
         )
         database = connections.database(self.mssql_conn_id)
-        lookup = [self.lookup_conn_id, self.table, self._sql(self.sql, context), self.lookup_procedure, self.file]
-        key = key_of(self._task_name(context), self.procedure, lookup, self.lookup_parameters)
+        lookup = self.file if isinstance(source, ConfigFile) else asdict(source.selection)
+        key = key_of(self._task_name(context), self.procedure, self.lookup_conn_id, lookup)
         try:
             return prepare(
                 database,
@@ -177,10 +168,10 @@ class SnapshotOperator(ReadingOperator):
                 self.columns or {},
                 self.parameters or {},
                 replace(self._run(context), incarnation=_incarnation(context)),
-                1 if self.ordered else self.concurrency,
+                1 if self.ordered else options.concurrency,
                 self.lock_timeout,
                 self.queues,
-                Turn(key, _QUEUE_SECONDS) if self.take_turns else None,
+                Turn(key, _QUEUE_SECONDS) if options.take_turns else None,
             )
         except NotYetError as reason:
             self.log.info("%s This run waits for its turn.", reason)
@@ -192,46 +183,30 @@ class SnapshotOperator(ReadingOperator):
 class CallBatchOperator(EtlSqlOperator):
     """ForEachRow's mapped task. It calls the rows of one range that are not done yet."""
 
+    @takes(CallOptions)
     def __init__(
         self,
         *,
         batch: BatchRef,
-        commit_size: int | None = None,
-        stop_on_error: bool = False,
-        success_codes: Sequence[int] = (0,),
-        take_turns: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.batch = batch
-        self.commit_size = commit_size
-        self.stop_on_error = stop_on_error
-        self.success_codes = success_codes
-        self.take_turns = take_turns
 
     def work(self, context: Context) -> dict[str, Any]:
         from airflow_provider_etlsql.procedures.each import RowsFailedError, call_batch
 
-        _check_sizes(self.commit_size)
         try:
             result = call_batch(
                 connections.database(self.mssql_conn_id),
                 self.batch,
-                commit_size=self.commit_size,
-                stop_on_error=self.stop_on_error,
-                success_codes=self.success_codes,
-                take_turns=self.take_turns,
+                gather(CallOptions, self),
                 first_try=context["ti"].try_number <= 1,
                 lock_timeout=self.lock_timeout,
             )
         except RowsFailedError as error:
             raise EtlSqlError(f"{error}\nClear this task to call only the rows that are not done.") from None
         return asdict(result)
-
-
-def _check_sizes(*sizes: object) -> None:
-    if any(isinstance(size, int) and size < 1 for size in sizes):
-        raise EtlSqlError("concurrency and commit_size must be at least 1.")
 
 
 def _incarnation(context: Context) -> str | None:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk.definitions._internal.contextmanager import DagContext
-
-from airflow_provider_etlsql.arguments.gather import gather
+from airflow_provider_etlsql.arguments.gather import from_some, gather
 from airflow_provider_etlsql.hooks import connections
+from airflow_provider_etlsql.load.modes import mode_named, mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators import assets
+from airflow_provider_etlsql.operators.arguments import takes, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
-from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -27,62 +26,35 @@ if TYPE_CHECKING:
 class LoadOperator(EtlSqlOperator):
     """Loads a source into a table, all or nothing, and returns the counts.
 
-    The arguments are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`. `pre_sql` and `post_sql`
-    may name .sql files, and may be lists.
+    The arguments are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`.
     """
 
-    def __init__(
-        self,
-        *,
-        table: str,
-        key_columns: Sequence[str] | str | None = None,
-        mode: str = "upsert",
-        column_mapping: Mapping[str, str] | None = None,
-        ignore_columns: Sequence[str] | str | None = None,
-        round_columns: Sequence[str] | str | None = None,
-        constants: Mapping[str, Any] | None = None,
-        audit_columns: Mapping[str, Any] | None = None,
-        where: str | None = None,
-        where_parameters: Mapping[str, Any] | Sequence[Any] | None = None,
-        allow_empty: bool = False,
-        allow_cascade: bool = False,
-        time_zone: str | None = None,
-        pre_sql: str | Sequence[str] | None = None,
-        post_sql: str | Sequence[str] | None = None,
-        max_rejects: float = 0,
-        dry_run: bool = False,
-        **kwargs: Any,
-    ) -> None:
+    is_dry_run: bool
+
+    @takes(LoadOptions)
+    def __init__(self, *, table: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.table = table
-        self.key_columns = key_columns
-        self.mode = mode
-        self.column_mapping = column_mapping
-        self.ignore_columns = ignore_columns
-        self.round_columns = round_columns
-        self.constants = constants
-        self.audit_columns = audit_columns
-        self.where = where
-        self.where_parameters = where_parameters
-        self.allow_empty = allow_empty
-        self.allow_cascade = allow_cascade
-        self.time_zone = time_zone
-        self.pre_sql = pre_sql
-        self.post_sql = post_sql
-        self.max_rejects = max_rejects
-        self.is_dry_run = dry_run  # BaseOperator has a method called dry_run.
         self.outlets = assets.with_aliases(kwargs, [table], self.mssql_conn_id, f"{self.dag_id}.{self.task_id}")
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         """A mapped task is constructed only when it runs, so its outlet and its label are declared here."""
-        dag = kwargs.get("dag") or DagContext.get_current()
-        conn_id = kwargs.get("mssql_conn_id") or (dag.default_args if dag else {}).get("mssql_conn_id", "mssql_default")
-        owner = f"{dag.dag_id if dag else ''}.{kwargs.get('task_id')}"
-        kwargs["outlets"] = assets.with_aliases(kwargs, [kwargs.get("table")], conn_id, owner)
         if "table" not in kwargs:
             kwargs.setdefault("map_index_template", "{{ task.table }}")
-        return super().partial(**kwargs)
+        partial = super().partial(**kwargs)
+        dag = partial.kwargs.get("dag")
+        conn_id = kwargs.get("mssql_conn_id") or (dag.default_args if dag else {}).get("mssql_conn_id", "mssql_default")
+        owner = f"{dag.dag_id if dag else ''}.{kwargs.get('task_id')}"
+        partial.kwargs["outlets"] = assets.with_aliases(kwargs, [kwargs.get("table")], conn_id, owner)
+        return partial
+
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        options = from_some(LoadOptions, {"table": "", **settled})
+        mode = mode_named(options.mode)
+        if settled.keys() >= {"mode", "where", "where_parameters"}:
+            mode.validate(options)
 
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> AbstractContextManager[Any]:
         raise NotImplementedError
@@ -90,13 +62,9 @@ class LoadOperator(EtlSqlOperator):
     def work(self, context: Context) -> dict[str, Any]:
         from airflow_provider_etlsql.load.loader import load
 
-        options = gather(
-            LoadOptions,
-            self,
-            dry_run=self.is_dry_run,
-            pre_sql=self._sql(self.pre_sql, context, "\nGO\n"),
-            post_sql=self._sql(self.post_sql, context, "\nGO\n"),
-        )
+        options = gather(LoadOptions, self, dry_run=self.is_dry_run)
+        options = options.with_scripts(lambda text: self._sql(text, context))
+        mode_of(options)  # before a download that would be in vain
         database, table, phases = connections.database(self.mssql_conn_id), Name.parse(self.table), Phases()
         with self.source(context, options, phases) as source:
             result = asdict(load(database, source, options, self._run(context), phases))

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.arguments.gather import from_mapping
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.hooks import connections
+from airflow_provider_etlsql.operators.arguments import templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
-from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.operators.xcom import exact
+from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
@@ -40,6 +40,10 @@ class ReadingOperator(EtlSqlOperator):
         self.file_options = file_options
         self.allow_masked = allow_masked
 
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        from_mapping(FileOptions, settled.get("file_options") or {}, "file_options")
+
     def _reading(
         self,
         context: Context,
@@ -51,20 +55,19 @@ class ReadingOperator(EtlSqlOperator):
         parameters: Parameters,
         file: Any,
     ) -> QuerySource | ConfigFile:
+        from airflow_provider_etlsql.hooks.storage import stored_files
         from airflow_provider_etlsql.sources.config_file import ConfigFile
-        from airflow_provider_etlsql.sources.locations.storage import matching_files
-        from airflow_provider_etlsql.sources.options import FileOptions
-        from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
+        from airflow_provider_etlsql.sources.queries.source import Needs
 
         if not file:
-            selection = Selection(table, self._sql(sql, context), procedure, parameters)
-            readable = connections.readable(conn_id, self.lock_timeout)
-            self._lineage.read(readable.address, selection.table, selection.sql)
-            return QuerySource(readable, selection, needs=Needs("wanted", allow_masked=self.allow_masked))
+            needs = Needs("wanted", allow_masked=self.allow_masked)
+            return self._query(
+                context, conn_id, needs, table=table, sql=sql, procedure=procedure, parameters=parameters
+            )
         if table or sql or procedure:
             raise EtlSqlError("Name exactly one thing to read: a table, a query, a procedure or a file.")
         options = from_mapping(FileOptions, self.file_options or {}, "file_options")
-        first, *others = matching_files(file, None, options.max_bytes, self.dag.folder)
+        first, *others = stored_files(file, None, options.max_bytes, self.dag.folder)
         if others:
             raise EtlSqlError(f"A lookup reads one file, but {len(others) + 1} match.")
         self._lineage.read_file(first.name)

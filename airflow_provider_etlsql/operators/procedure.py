@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators import assets
+from airflow_provider_etlsql.operators.arguments import templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
-from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.operators.xcom import exact
 from airflow_provider_etlsql.tsql.names import Name
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_provider_etlsql.arguments.gather import gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
+from airflow_provider_etlsql.operators.arguments import takes, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
-from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.schema.options import DeployOptions
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-_ACTIONS = ("deploy", "plan", "check")
 
 
 @templated
@@ -32,15 +30,14 @@ class SchemaDeployOperator(EtlSqlOperator):
     :param approved_plan: the fingerprint of the only plan that may be deployed.
     """
 
+    secret_fields = ("variables",)
+
+    @takes(DeployOptions)
     def __init__(
         self,
         *,
         project: str | Path,
-        action: str = "deploy",
-        variables: Mapping[str, Any] | None = None,
-        exclude: Sequence[str] | None = None,
-        allow_data_loss: Sequence[str] | None = None,
-        drop: bool = False,
+        action: Literal["deploy", "plan", "check"] = "deploy",
         ignore_extras: bool = False,
         scratch_conn_id: str | None = None,
         approved_plan: Any = None,
@@ -49,24 +46,18 @@ class SchemaDeployOperator(EtlSqlOperator):
         super().__init__(**kwargs)
         self.project = str(project) if isinstance(project, Path) else project
         self.action = action
-        self.variables = variables
-        self.exclude = exclude
-        self.allow_data_loss = allow_data_loss
-        self.drop = drop
         self.ignore_extras = ignore_extras
         self.scratch_conn_id = scratch_conn_id
         self.approved_plan = approved_plan
         self._needs_approval = approved_plan is not None
 
-    def secrets(self) -> Iterable[str]:
-        return map(str, self.variables.values()) if isinstance(self.variables, Mapping) else ()
+    def secrets_in(self, name: str, value: Any) -> Iterable[str]:
+        return map(str, value.values()) if isinstance(value, Mapping) else ()
 
     def work(self, context: Context) -> dict[str, object]:
         from airflow_provider_etlsql.schema.deploy import deploy
         from airflow_provider_etlsql.schema.planning import plan
 
-        if self.action not in _ACTIONS:
-            raise EtlSqlError(f"action is {self.action!r}. Use one of: {', '.join(_ACTIONS)}.")
         database, path = connections.database(self.mssql_conn_id), Path(self.dag.folder, self.project)
         scratch = connections.database(self.scratch_conn_id) if self.scratch_conn_id else None
         options = gather(DeployOptions, self)

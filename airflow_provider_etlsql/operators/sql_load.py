@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.hooks import connections
+from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.operators.arguments import templated
 from airflow_provider_etlsql.operators.load import LoadOperator
-from airflow_provider_etlsql.operators.templating import templated
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
 from airflow_provider_etlsql.tsql.scripts import Parameters
@@ -85,11 +86,8 @@ class SqlToMssqlUpsertOperator(LoadOperator):
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Any]:
         from airflow_provider_etlsql.load.watermarks.incremental import Incremental
         from airflow_provider_etlsql.load.watermarks.window import Watermark
-        from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
+        from airflow_provider_etlsql.sources.queries.source import Needs
 
-        selection = Selection(self.source_table, self._sql(self.sql, context), self.source_procedure, self.parameters)
-        readable = connections.readable(self.source_conn_id or self.mssql_conn_id, self.lock_timeout)
-        self._lineage.read(readable.address, selection.table, selection.sql)
         reshape = None
         if self.transform and not callable(self.transform):
             raise EtlSqlError("transform must be a function from one DataFrame to another.")
@@ -98,11 +96,20 @@ class SqlToMssqlUpsertOperator(LoadOperator):
 
             reshape = Transform(self.transform, self.transform_whole, self.max_transform_bytes)
         needs = Needs(
-            "required" if options.deletes else "wanted" if options.mode == "append" else "if free",
+            mode_of(options).steady_read,
             self.allow_unsteady_read,
             self.allow_masked,
         )
-        source = QuerySource(readable, selection, reshape, needs=needs)
+        query = self._query(
+            context,
+            self.source_conn_id or self.mssql_conn_id,
+            needs,
+            table=self.source_table,
+            sql=self.sql,
+            procedure=self.source_procedure,
+            parameters=self.parameters,
+        )
+        source = replace(query, reshape=reshape)
         if not self.watermark_column:
             yield source
             return

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import random
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,6 +16,7 @@ from airflow_provider_etlsql.errors import EtlSqlError, TransientError, excerpt
 from airflow_provider_etlsql.procedures import turns
 from airflow_provider_etlsql.procedures.batches import COMMIT_SIZE, BatchRef
 from airflow_provider_etlsql.procedures.ledger import Ledger
+from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.tsql.types import MAX, SqlType
@@ -46,21 +46,14 @@ class RowsFailedError(EtlSqlError):
 def call_batch(
     database: Database,
     batch: BatchRef,
+    options: CallOptions | None = None,
     *,
-    commit_size: int | None = None,
-    stop_on_error: bool = False,
-    success_codes: Sequence[int] = (0,),
-    take_turns: bool = True,
     first_try: bool = True,
     lock_timeout: float = LOCK_TIMEOUT,
 ) -> BatchResult:
     """With `stop_on_error`, a first try heeds any batch's failure, and a later try only new ones."""
-    if commit_size is not None and commit_size < 1:
-        raise EtlSqlError(f"commit_size is {commit_size}. It must be at least 1.")
-    if not success_codes:
-        raise EtlSqlError("success_codes is empty, so every call would fail.")
     started = time.monotonic()
-    work = _Work(batch, commit_size, stop_on_error, success_codes, take_turns, first_try)
+    work = _Work(batch, options or CallOptions(), first_try)
 
     def attempt() -> None:
         with database.open(lock_timeout) as backend:
@@ -84,17 +77,8 @@ def call_batch(
 class _Work:
     """One batch's progress, which outlasts a lost connection. The markers in the database are what counts."""
 
-    def __init__(
-        self,
-        batch: BatchRef,
-        commit_size: int | None,
-        stop_on_error: bool,
-        success_codes: Sequence[int],
-        take_turns: bool,
-        first_try: bool,
-    ) -> None:
-        self._batch, self._asked_size, self._stop_on_error = batch, commit_size, stop_on_error
-        self._success_codes, self._take_turns, self._first_try = success_codes, take_turns, first_try
+    def __init__(self, batch: BatchRef, options: CallOptions, first_try: bool) -> None:
+        self._batch, self._options, self._first_try = batch, options, first_try
         self._first, self._last = batch["first"], batch["last"]
         self._next, self._size, self._commit_size = self._first, 1, 1
         self._suspect: int | None = None
@@ -119,10 +103,14 @@ class _Work:
             self.result.already_done = self.result.already_done if self._begun else self.result.rows
             self.result.called = self.result.rows - self.result.already_done
             return
-        calls = replace(entry.calls, success_codes=self._success_codes)
+        calls = replace(entry.calls, success_codes=self._options.success_codes)
         if not self._begun:
             self._begin(backend, book, calls)
-        if entry.overtaken_by and self._take_turns and book.count_done(self._first, self._last) < self.result.rows:
+        if (
+            entry.overtaken_by
+            and self._options.take_turns
+            and book.count_done(self._first, self._last) < self.result.rows
+        ):
             raise EtlSqlError(
                 f"While this run lay unfinished, the run {entry.overtaken_by} looked up rows that this one had not "
                 "done, and took them over. To go on would call them twice. Mark this task as successful; or, if each "
@@ -145,7 +133,7 @@ class _Work:
         if not self._first_try:  # Someone may have mended the procedure since.
             _require_same_parameters(backend, calls)
         book.touch(self._batch["index"])
-        self._commit_size = _commit_size(backend, calls, self._asked_size)
+        self._commit_size = _commit_size(backend, calls, self._options.commit_size)
         self._size = min(_FIRST_SIZE, self._commit_size)
         book.forget_failures(self._first, self._last)
         self._old_failure = None if self._first_try else book.newest_failure()
@@ -155,7 +143,7 @@ class _Work:
     def _call_all(self, backend: Backend, book: Ledger, calls: RowCalls) -> None:
         deadlocks = 0
         while self._next <= self._last:
-            if self._stop_on_error and self._must_stop(book):
+            if self._options.stop_on_error and self._must_stop(book):
                 return
             if self._next in self._failed:
                 self._advance(self._next)

@@ -170,7 +170,7 @@ def sweep(backend: Backend, but: str) -> None:
     stale = f"state = 'ready' AND touched_at < DATEADD(day, -{RETENTION_DAYS}, SYSUTCDATETIME())"
     query = f"SELECT run_key, state FROM {own(backend, 'call_runs')} WHERE state = 'reading' OR {stale}"
     states = {key: state for key, state in backend.rows(query) if key != but}
-    for key in backend.unheld(states):
+    for key in backend.lock_each_free(states):
         log.info("Removing the work tables of the unfinished run %s.", key)
         if states[key] == "reading":
             Ledger(backend, key).abandon()

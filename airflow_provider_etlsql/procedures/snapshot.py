@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,20 +12,17 @@ import pyarrow as pa
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database
 from airflow_provider_etlsql.backends.signature import Signature
-from airflow_provider_etlsql.errors import EtlSqlError, suggest
-from airflow_provider_etlsql.load.columns import Matcher
-from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures import ledger, turns
 from airflow_provider_etlsql.procedures.batches import CONCURRENCY, BatchRef, divide
+from airflow_provider_etlsql.procedures.binding import Binding
 from airflow_provider_etlsql.procedures.turns import Turn
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.sources.base import Batch, Source
+from airflow_provider_etlsql.sources.base import Source
 from airflow_provider_etlsql.store import staging, work_schema
 from airflow_provider_etlsql.store.run import Run
-from airflow_provider_etlsql.tsql.model import Column, Table
-from airflow_provider_etlsql.tsql.names import loosely
 from airflow_provider_etlsql.validate.rejects import Rejects
-from airflow_provider_etlsql.validate.rows import CheckedRows
+from airflow_provider_etlsql.validate.rows import ValidatedRows
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +60,7 @@ def prepare(
                 )
                 return divide(key, entry.row_count, concurrency, queues)
             earlier = turns.take(backend, book, turn) if turn else []
-            with _snapshot(backend, book, source, _Binding(signature, columns, constants), run, series) as found:
+            with _snapshot(backend, book, source, Binding(signature, columns, constants), run, series) as found:
                 batches = divide(key, found.rows, concurrency, queues)
                 with backend.transaction():  # before the source commits whatever it changed itself
                     book.ready(*found, len(batches), turn.key if turn else None, turn.patience if turn else 0)
@@ -83,16 +79,13 @@ class _Found(NamedTuple):
 
 @contextmanager
 def _snapshot(
-    backend: Backend, book: ledger.Ledger, source: Source, binding: _Binding, run: Run, series: str
+    backend: Backend, book: ledger.Ledger, source: Source, binding: Binding, run: Run, series: str
 ) -> Iterator[_Found]:
     signature = binding.signature
     try:
         with source.open(binding) as batches:
-            table = Table(signature.name, tuple(each.column for each in signature.parameters))
-            constants = {name.removeprefix("@"): value for name, value in binding.constants.items()}
-            matcher = Matcher(table, LoadOptions(table=str(table.name), mode="append", constants=constants))
             rejects = Rejects(f"Cannot call {signature.name}", 0)
-            rows = CheckedRows(map(binding.project, batches), matcher, rejects)
+            rows = ValidatedRows(batches, binding, rejects)
             parameters = signature.resolve([column.name for column in rows.columns])
             # An OUTPUT parameter without a default must be passed too.
             spare = [
@@ -104,7 +97,7 @@ def _snapshot(
             with rows.read() as checked:
                 count = staging.fill(backend, book.snapshot, _renumbered(checked, len(spare)), keyed=True)
             rejects.check(count)
-            yield _Found(count, len(parameters) - len(constants))
+            yield _Found(count, len(parameters) - len(binding.constants))
     except BaseException:
         with suppress(EtlSqlError):
             book.abandon()
@@ -117,50 +110,3 @@ def _renumbered(batches: Iterator[pa.RecordBatch], spare: int) -> Iterator[pa.Re
         columns = [pa.arange(count + 1, count + 1 + len(batch)), *batch.columns[1:], *[pa.nulls(len(batch))] * spare]
         yield pa.record_batch(columns, names=[f"c{n}" for n in range(len(columns))])
         count += len(batch)
-
-
-@dataclass(frozen=True)
-class _Binding:
-    """Feeds parameters from columns. With no explicit mapping, each column feeds the parameter of its name."""
-
-    signature: Signature
-    columns: Mapping[str, str]
-    constants: Mapping[str, Any]
-
-    @property
-    def default_names(self) -> list[str]:
-        return list(self.columns.values()) or [
-            each.name for each in self.signature.parameters if each.name not in self.constants
-        ]
-
-    def recognises(self, name: str) -> bool:
-        return self.column(name) is not None
-
-    def column(self, name: str) -> Column | None:
-        mapped = (parameter for parameter, column in self.columns.items() if loosely(column) == loosely(name))
-        parameter = self.signature.find(next(mapped, "" if self.columns else name))
-        return parameter.column if parameter else None
-
-    def is_key(self, column: Column) -> bool:
-        return True  # Any argument may say which row the procedure changes.
-
-    def rounds(self, column: Column) -> bool:
-        return False
-
-    def project(self, batch: Batch) -> Batch:
-        """Give the batch the parameters' names."""
-        names = list(batch.names)
-        mapping = self.columns or {name: name for name in names}
-        if not self.columns and len(mapping) < len(names):
-            raise EtlSqlError(f"Each column of {batch.origin.name} needs a name of its own, but they are {names}.")
-        parameters = self.signature.resolve([*mapping, *self.constants])[: len(mapping)]
-        places = []
-        for column in mapping.values():
-            found = [n for n, name in enumerate(names) if loosely(name) == loosely(column)]
-            if len(found) != 1:
-                raise EtlSqlError(
-                    f"{batch.origin.name} has {len(found)} columns called {column!r}.{suggest(column, names)}"
-                )
-            places += found
-        cells, values = ([arrays[place] for place in places] for arrays in (batch.cells, batch.values))
-        return replace(batch, names=[each.name for each in parameters], cells=cells, values=values)

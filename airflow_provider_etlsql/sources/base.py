@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.tsql.model import Column
+from airflow_provider_etlsql.tsql.types import SqlType
 
 
 class Fault(NamedTuple):
@@ -41,7 +42,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows. `cells` are as the source had them; `values` have their NULLs and regional spellings resolved."""
+    """Some rows. `cells` are as the source had them; `values` have their NULLs and regional spellings resolved.
+
+    `types` are the columns' SQL types, from a source that states them. So its first batch describes it, rows or none.
+    """
 
     origin: Origin
     names: Sequence[str]
@@ -49,6 +53,7 @@ class Batch:
     cells: Sequence[pa.Array]
     values: Sequence[pa.Array]
     faults: Sequence[Fault] = field(default=())
+    types: Sequence[SqlType] | None = None
 
 
 class Target(Protocol):

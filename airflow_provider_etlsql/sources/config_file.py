@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Origin, Target
-from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.files import FileSource
 from airflow_provider_etlsql.sources.formats.encoding import read_text
 from airflow_provider_etlsql.sources.formats.header import name_at
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.locations.unpack import check_size
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.queries.source import numbered

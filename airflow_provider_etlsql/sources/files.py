@@ -2,39 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Fault, Target
 from airflow_provider_etlsql.sources.formats.body import Body
 from airflow_provider_etlsql.sources.formats.delimited import Delimited
 from airflow_provider_etlsql.sources.formats.header import name_at
 from airflow_provider_etlsql.sources.formats.sheet import Block, Sheet, stray
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.locations.unpack import is_workbook, unpacked
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.spelling.resolve import Spelling, Units
 from airflow_provider_etlsql.values.arrays import marked
-
-
-@dataclass(frozen=True)
-class File:
-    """A file's name in messages, a way to get it onto local disk, and its one name however its path is spelled."""
-
-    name: str
-    local: Callable[[], AbstractContextManager[Path]]
-    real_name: str | None = None
-
-    @classmethod
-    def at(cls, path: Path, name: str | None = None) -> File:
-        if not path.is_file():
-            raise EtlSqlError(f"There is no file {path}.")
-        return cls(name or str(path), lambda: nullcontext(path), str(path.resolve()))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from airflow_provider_etlsql.arguments.declare import option
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.tsql.names import loosely
 
@@ -39,47 +40,39 @@ class FileOptions:
     """How to read a file. What is not given is worked out from the file and the target table.
 
     The options of :class:`ColumnOptions` also take a dictionary by column, in which * stands for the others.
-
-    :param null_values: cells that mean NULL, quoted or not. A blank cell is NULL in any column that is not text.
-    :param delimiter: the text between cells.
-    :param quote: the character around cells, or none for a file that quotes nothing.
-    :param escape: a backslash if the file writes a quote as backslash and quote, or none if it doubles the quote.
-    :param encoding: a Python codec's name.
-    :param compression: gzip, zip or none.
-    :param header_row: the header's line number, or 0 for a file without one.
-    :param footer_rows: how many rows at the end, such as a total or a trailer, are not data.
-    :param skip_repeated_header: whether a row that equals the header is left out.
-    :param column_names: the columns of a file without a header; by default the table's, in order.
-    :param sheet: a workbook's sheet, by name.
-    :param decimal_separator: a point or a comma. The other one then groups thousands.
-    :param percent: number to read 12.5% as 12.5, or fraction to read it as 0.125.
-    :param day_first: whether 03/04/2024 is the third of April.
-    :param date_format: a strptime pattern for date and timestamp columns.
-    :param pad_short_rows: read cells missing from the end of a row as NULL, instead of refusing the row.
-    :param max_bytes: the most that is downloaded, copied or unpacked for one file.
-    :param max_line_length: the most characters in one row.
-    :param max_columns: the most cells in one row.
     """
 
-    null_values: Sequence[str] | Mapping[str, Sequence[str]] | None = None
-    delimiter: str | None = None
-    quote: str | None = AUTO
-    escape: str | None = AUTO
-    encoding: str | None = None
-    compression: str | None = None
-    header_row: int | None = None
-    footer_rows: int | None = None
-    skip_repeated_header: bool | None = None
-    column_names: Sequence[str] | None = None
-    sheet: str | None = None
-    decimal_separator: str | Mapping[str, str] | None = None
-    percent: str | Mapping[str, str] | None = None
-    day_first: bool | Mapping[str, bool] | None = None
-    date_format: str | Mapping[str, str] | None = None
-    pad_short_rows: bool = False
-    max_bytes: int = 50 * 2**30
-    max_line_length: int = 16 * 2**20
-    max_columns: int = 4096
+    null_values: Sequence[str] | Mapping[str, Sequence[str]] | None = option(
+        None, "Cells that mean NULL, quoted or not.", "--null"
+    )
+    delimiter: str | None = option(None, "The text between cells.")
+    quote: str | None = option(AUTO, "The character around cells, or `none` for a file that quotes nothing.")
+    escape: str | None = option(
+        AUTO, "A backslash if one stands before a quote inside a cell, or `none` if that is doubled."
+    )
+    encoding: str | None = option(None, "A Python codec's name.")
+    compression: str | None = option(None, "`gzip`, `zip` or `none`.")
+    header_row: int | None = option(None, "The header's line number, or 0 for a file without one.")
+    footer_rows: int | None = option(None, "How many rows at the end, such as a total or a trailer, are not data.")
+    skip_repeated_header: bool | None = option(None, "Whether a row that equals the header is left out.")
+    column_names: Sequence[str] | None = option(
+        None, "The columns of a file without a header; by default the table's, in order.", "--column-name"
+    )
+    sheet: str | None = option(None, "A workbook's sheet, by name.")
+    decimal_separator: str | Mapping[str, str] | None = option(
+        None, "A point or a comma. The other one then groups thousands."
+    )
+    percent: str | Mapping[str, str] | None = option(
+        None, "`number` to read 12.5% as 12.5, or `fraction` to read it as 0.125."
+    )
+    day_first: bool | Mapping[str, bool] | None = option(None, "Whether 03/04/2024 is the third of April.")
+    date_format: str | Mapping[str, str] | None = option(None, "A strptime pattern for date and timestamp columns.")
+    pad_short_rows: bool = option(
+        False, "Read cells missing from the end of a row as NULL, instead of refusing the row."
+    )
+    max_bytes: int = option(50 * 2**30, "The most that is downloaded, copied or unpacked for one file.")
+    max_line_length: int = option(16 * 2**20, "The most characters in one row, of a workbook too.")
+    max_columns: int = option(4096, "The most cells in one row.")
 
     def __post_init__(self) -> None:
         for name in ("quote", "escape"):
@@ -124,22 +117,22 @@ class FileOptions:
         if target and loosely(target) != wanted[0] and loosely(target) not in map(loosely, in_the_file):
             wanted.insert(1, loosely(target))
         values = []
-        for option in ColumnOptions._fields:
-            given = {loosely(name): value for name, value in self._by_column(option).items()}
+        for field in ColumnOptions._fields:
+            given = {loosely(name): value for name, value in self._by_column(field).items()}
             values.append(next((given[name] for name in wanted if name in given), None))
         return ColumnOptions(*values)
 
     def check_columns(self, names: Sequence[str], file: str) -> None:
         known = {*map(loosely, names), OTHER_COLUMNS}
-        for option in ColumnOptions._fields:
-            for name in self._by_column(option):
+        for field in ColumnOptions._fields:
+            for name in self._by_column(field):
                 if loosely(name) not in known:
-                    raise EtlSqlError(f"{option} names the column {name!r}, which {file} lacks.")
+                    raise EtlSqlError(f"{field} names the column {name!r}, which {file} lacks.")
 
-    def with_column(self, option: str, column: str, value: Any) -> FileOptions:
-        changes: dict[str, Any] = {option: {**self._by_column(option), column: value}}
+    def with_column(self, field: str, column: str, value: Any) -> FileOptions:
+        changes: dict[str, Any] = {field: {**self._by_column(field), column: value}}
         return replace(self, **changes)
 
-    def _by_column(self, option: str) -> Mapping[str, Any]:
-        value = getattr(self, option)
+    def _by_column(self, field: str) -> Mapping[str, Any]:
+        value = getattr(self, field)
         return value if isinstance(value, Mapping) else {OTHER_COLUMNS: value}

@@ -70,6 +70,8 @@ def drop(backend: Backend, name: Name) -> None:
 
 def sweep(backend: Backend) -> None:
     """Drop the staging tables of killed tasks: those whose lock nobody holds."""
-    for table in backend.unheld(name for name in backend.table_names(backend.work_schema) if name.startswith(_PREFIX)):
+    for table in backend.lock_each_free(
+        name for name in backend.table_names(backend.work_schema) if name.startswith(_PREFIX)
+    ):
         log.info("Dropping %s, which an interrupted load left behind.", table)
         drop(backend, Name(backend.work_schema, table))

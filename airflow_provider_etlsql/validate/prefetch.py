@@ -16,7 +16,7 @@ QUIET_SECONDS = 60.0
 
 
 @contextmanager
-def ahead(items: Generator[T, None, None], filler: Callable[[T], T] | None = None) -> Iterator[Iterator[T]]:
+def prefetch(items: Generator[T, None, None], filler: Callable[[T], T] | None = None) -> Iterator[Iterator[T]]:
     """On leaving, wait for the item under way, so that whatever it comes from can be closed.
 
     While the next item is long in coming, `filler` makes stand-ins from the last, so that the consumer is not idle.

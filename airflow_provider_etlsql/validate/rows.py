@@ -1,4 +1,4 @@
-"""Turn a source's batches into checked batches for a staging table."""
+"""Turn a source's batches into validated batches for a staging table."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_etlsql.errors import EtlSqlError, excerpt
-from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.sources.base import Batch, Origin
 from airflow_provider_etlsql.tsql.model import Column
+from airflow_provider_etlsql.validate.destination import Destination
 from airflow_provider_etlsql.validate.fingerprint import Fingerprint
-from airflow_provider_etlsql.validate.prefetch import ahead
+from airflow_provider_etlsql.validate.prefetch import prefetch
 from airflow_provider_etlsql.validate.rejects import BadRow, Problem, Rejects
 from airflow_provider_etlsql.values.arrays import marked, marks_at, without
 from airflow_provider_etlsql.values.convert_array import convert, texts_of
@@ -28,30 +28,32 @@ _LINES_PER_ORIGIN = 1 << 40
 _KEY_SLOTS = 1 << 25
 
 
-class CheckedRows:
+class ValidatedRows:
     """Each row gets a position that tells its origin and line. A rejected row is staged too, with its position negated,
     so that sync can see its key.
     """
 
     def __init__(
-        self, batches: Iterator[Batch], matcher: Matcher, rejects: Rejects, fingerprinted: bool = False
+        self, batches: Iterator[Batch], destination: Destination, rejects: Rejects, fingerprinted: bool = False
     ) -> None:
         self.fingerprint = Fingerprint() if fingerprinted else None
         first = next(batches)
         self._batches = itertools.chain([first], batches)
-        self._matcher, self._rejects = matcher, rejects
-        self._fed = list(matcher.match(first.names, first.origin.name))
-        self._constants = [self._constant(column, value) for column, value in matcher.constants.items()]
-        self.columns = [*self._fed, *matcher.constants]
+        self._destination, self._rejects = destination, rejects
+        self._fed = list(destination.match(first.names, first.origin.name))
+        self._constants = [self._constant(column, value) for column, value in destination.constants.items()]
+        self.columns = [*self._fed, *destination.constants]
         self.origins: list[Origin] = []
         # A whole-number key marks the slot of its low bits, so equal keys always share one.
-        numbered = len(matcher.keys) == 1 and matcher.keys[0].type.family == "integer"
+        numbered = len(destination.keys) == 1 and destination.keys[0].type.family == "integer"
         self._slots = np.zeros(_KEY_SLOTS, bool) if numbered else None
 
     @contextmanager
     def read(self) -> Iterator[Iterator[pa.RecordBatch]]:
         """Read and check batches on another thread while those before them are being copied."""
-        with ahead((self._check(batch) for batch in self._batches), filler=lambda batch: batch.slice(0, 0)) as checked:
+        with prefetch(
+            (self._check(batch) for batch in self._batches), filler=lambda batch: batch.slice(0, 0)
+        ) as checked:
             yield Progress("rows read").track(checked, len)
 
     def keys_differ(self, rows: int) -> bool:
@@ -70,12 +72,12 @@ class CheckedRows:
         return converted[0]
 
     def _convert(self, values: pa.Array, column: Column) -> tuple[pa.Array, dict[int, str]]:
-        values, reasons = in_zone(values, column, self._matcher.zone) if self._matcher.zone else (values, {})
-        converted, misfits = convert(values, column, column in self._matcher.rounded)
+        values, reasons = in_zone(values, column, self._destination.zone) if self._destination.zone else (values, {})
+        converted, misfits = convert(values, column, self._destination.rounds(column))
         return converted, reasons | misfits
 
     def _takes_null(self, column: Column) -> bool:
-        return column.nullable and column not in self._matcher.keys
+        return column.nullable and column not in self._destination.keys
 
     def _check(self, batch: Batch) -> pa.RecordBatch:
         if not self.origins or self.origins[-1] is not batch.origin:
@@ -93,14 +95,16 @@ class CheckedRows:
         arrays += [pa.repeat(constant, len(positions)) for constant in self._constants]
         if self.fingerprint:
             columns = zip(self.columns, arrays, strict=True)
-            self.fingerprint.add({each.name: values for each, values in columns if each not in self._matcher.audited})
+            self.fingerprint.add(
+                {each.name: values for each, values in columns if each not in self._destination.audited}
+            )
         if self._slots is not None:
-            keys = arrays[self.columns.index(self._matcher.keys[0])].drop_null().cast(pa.int64())
+            keys = arrays[self.columns.index(self._destination.keys[0])].drop_null().cast(pa.int64())
             self._slots[keys.to_numpy() & (_KEY_SLOTS - 1)] = True
         return pa.record_batch([positions, *arrays], names=["position", *(f"c{n}" for n in range(len(arrays)))])
 
     def _places(self, batch: Batch) -> dict[Column, int]:
-        places = self._matcher.match(batch.names, batch.origin.name)
+        places = self._destination.match(batch.names, batch.origin.name)
         if different := set(places) ^ set(self._fed):
             raise EtlSqlError(
                 f"All rows of a load must have the same columns, but {batch.origin.name} differs from what came "
@@ -116,7 +120,7 @@ class CheckedRows:
         if distrusted:
             values = without(values, marks_at(distrusted, len(values)))
         converted, reasons = self._convert(values, column)
-        is_key = column in self._matcher.keys
+        is_key = column in self._destination.keys
         if not self._takes_null(column):
             empty = "is empty, but " + ("it is part of the key" if is_key else "the column is NOT NULL")
             reasons |= {index: empty for index in marked(values.is_null()) if index not in distrusted}

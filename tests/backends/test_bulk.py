@@ -8,10 +8,11 @@ import pytest
 
 from airflow_provider_etlsql.backends.sqlserver import bulk, driver, heartbeat, sign_in
 from airflow_provider_etlsql.errors import DatabaseError, TransientError
-from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.files import FileSource
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.store import staging
 from airflow_provider_etlsql.tsql.names import Name
-from airflow_provider_etlsql.validate.prefetch import ahead
+from airflow_provider_etlsql.validate.prefetch import prefetch
 from tests.support import wait_until
 
 TABLE = Name("dbo", "t")
@@ -102,7 +103,7 @@ def test_a_copy_that_stops_early_without_an_error_is_noticed(backend, monkeypatc
 
 def test_reading_ahead_has_stopped_before_its_source_is_closed():
     source = numbers(lambda _: True)
-    with ahead(source) as batches:
+    with prefetch(source) as batches:
         assert next(batches)["position"][0].as_py() == 0
     source.close()  # A generator that is still running refuses this.
     assert next(source, None) is None

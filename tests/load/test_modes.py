@@ -6,7 +6,8 @@ import pytest
 from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.load import history
-from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.files import FileSource
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.store.run import Run
 from tests.database import counts
 

@@ -5,6 +5,7 @@ import pytest
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.batches import divide
 from airflow_provider_etlsql.procedures.each import RowsFailedError, call_batch
+from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.procedures.snapshot import prepare
 from airflow_provider_etlsql.store.run import Run
 from tests.load.test_upsert import EVERY_TYPE, load_every_type
@@ -31,7 +32,7 @@ def snapshot(db, sql="SELECT id FROM t ORDER BY id", run="one", columns=None, co
 
 def call_all(db, batches, **options):
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(lambda batch: call_batch(db.database, batch, **options), batches))
+        return list(pool.map(lambda batch: call_batch(db.database, batch, CallOptions(**options)), batches))
 
 
 def test_50001_rows_make_50001_calls(db):
@@ -133,7 +134,7 @@ def test_a_failing_row_is_undone_alone_and_alone_retried(db, failure, commit_siz
     db.run("INSERT INTO bad VALUES (5)")
     [batch] = snapshot(db)
     with pytest.raises(RowsFailedError, match=message) as raised:
-        call_batch(db.database, batch, commit_size=commit_size)
+        call_batch(db.database, batch, CallOptions(commit_size=commit_size))
     assert "failed for 1 of rows 1 to 10.\n  row 5 (@id='5'): " in str(raised.value)
     assert db.all() == [(n, int(n != 5)) for n in range(1, 11)]
     db.run("DELETE FROM bad")
@@ -157,11 +158,11 @@ def test_stop_on_error_stops_the_other_batches_until_they_are_cleared(db):
         batches, ("15 rows of this batch not called", "Another batch has a failed row"), strict=True
     ):
         with pytest.raises(RowsFailedError, match=message):
-            call_batch(db.database, batch, stop_on_error=True)
+            call_batch(db.database, batch, CallOptions(stop_on_error=True))
     assert tally(db) == {1: 4, 0: 36}
     db.run("DELETE FROM bad")
     for batch in reversed(batches):
-        call_batch(db.database, batch, stop_on_error=True, first_try=False)
+        call_batch(db.database, batch, CallOptions(stop_on_error=True), first_try=False)
     assert tally(db) == {1: 40}
 
 

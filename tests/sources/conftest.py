@@ -1,13 +1,15 @@
 import pytest
 
 from airflow_provider_etlsql.load.columns import Matcher
+from airflow_provider_etlsql.load.modes import mode_named
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.files import FileSource
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.tsql.definitions import read_definition
 from airflow_provider_etlsql.tsql.tokens import Reader
 from airflow_provider_etlsql.validate.rejects import Rejects
-from airflow_provider_etlsql.validate.rows import CheckedRows
+from airflow_provider_etlsql.validate.rows import ValidatedRows
 
 
 @pytest.fixture
@@ -18,9 +20,9 @@ def read(tmp_path):
         (path := tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
         [table] = read_definition(Reader(f"CREATE TABLE t ({columns})"))
         for_load = {name: options.pop(name) for name in ("round_columns", "time_zone") if name in options}
-        matcher = Matcher(table, LoadOptions(table="t", mode="append", **for_load))
+        matcher = Matcher(table, LoadOptions(table="t", **for_load), mode_named("append"))
         source, rejects = FileSource([File.at(path, "f")], FileOptions(**options)), Rejects("Cannot load", 0)
-        with source.open(matcher) as batches, CheckedRows(batches, matcher, rejects).read() as checked:
+        with source.open(matcher) as batches, ValidatedRows(batches, matcher, rejects).read() as checked:
             found = [tuple(row.values())[1:] for batch in checked for row in batch.to_pylist()]
         rejects.check(len(found))
         return found

@@ -7,8 +7,9 @@ import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.config_file import ConfigFile
-from airflow_provider_etlsql.sources.files import File, FileSource
+from airflow_provider_etlsql.sources.files import FileSource
 from airflow_provider_etlsql.sources.formats import pieces
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.options import FileOptions
 from tests.sources.test_forms import rewritten, workbook
 

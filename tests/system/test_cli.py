@@ -87,7 +87,7 @@ def test_the_setup_script_makes_what_first_use_would(db):
 @pytest.mark.parametrize(
     "code",
     [
-        "from airflow_provider_etlsql.cli.arguments import build_parser; build_parser().format_help(); "
+        "from airflow_provider_etlsql.cli.main import main; main(['load', '--help']); "
         "assert 'airflow' not in sys.modules",
         f"import runpy, pathlib; [runpy.run_path(path) for path in pathlib.Path({str(ROOT / 'dags')!r}).glob('*.py')]",
     ],

@@ -10,6 +10,7 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.loader import Feed, Loaded
+from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.watermarks import checkpoints, witnesses
 from airflow_provider_etlsql.load.watermarks.checkpoints import Mark
@@ -27,7 +28,7 @@ class Incremental:
     """
 
     def __init__(self, source: QuerySource, watermark: Watermark, options: LoadOptions, task: str = "") -> None:
-        if options.mode != "upsert":
+        if not mode_of(options).takes_watermark:
             raise EtlSqlError(
                 f"A watermark needs the mode upsert, because rows near the mark are read twice; not {options.mode}."
             )

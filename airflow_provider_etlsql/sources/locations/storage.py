@@ -1,4 +1,4 @@
-"""Files in Airflow's object storage: a local folder, Azure Blob Storage or a data lake, S3 and others."""
+"""Files in a file system of fsspec's: a local folder, Azure Blob Storage or a data lake, S3 and others."""
 
 from __future__ import annotations
 
@@ -9,43 +9,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import ObjectStoragePath
-
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
-from airflow_provider_etlsql.sources.files import File
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.locations.unpack import blocks_of, check_size, scratch_file, write_limited
 
 
-def matching_files(path: Any, conn_id: str | None, max_bytes: int, folder: str) -> list[File]:
-    """Return the files that match, in name order. A relative local path starts from `folder`."""
-    if not isinstance(path, ObjectStoragePath):
-        path = ObjectStoragePath(str(path) if "://" in str(path) else f"file://{Path(folder, path)}", conn_id=conn_id)
-    with _storage_errors(_name(path)):
-        is_pattern = glob.has_magic(path.path) and not path.is_file()
-        names = path.fs.glob(path.path, detail=True) if is_pattern else {path.path: path.fs.info(path.path)}
-    prefix = "" if _is_local(path) else f"{path.protocol}://"
-    files = [
-        File.at(Path(name))
-        if _is_local(path)
-        else File(
-            prefix + name, partial(_copy, path.fs, name, prefix + name, max_bytes), f"{path.conn_id} {prefix}{name}"
-        )
-        for name, details in sorted(names.items())
-        if details["type"] != "directory"
-    ]
-    if not files:
+def matching_files(
+    file_system: Any, protocol: str, path: str, max_bytes: int, account: str | None = None
+) -> list[File]:
+    """Return the files that match, in name order. `account` tells apart two that have the same path."""
+    prefix = "" if protocol in ("", "file", "local") else f"{protocol}://"
+    with _storage_errors(prefix + path):
+        is_pattern = glob.has_magic(path) and not file_system.isfile(path)
+        found = file_system.glob(path, detail=True) if is_pattern else {path: file_system.info(path)}
+    keys = sorted(key for key, details in found.items() if details["type"] != "directory")
+    if not keys:
         raise EtlSqlError(
-            f"No file matches {_name(path)}. To load a folder's files, end its path in a wildcard such as /*.csv."
+            f"No file matches {prefix}{path}. To load a folder's files, end its path in a wildcard such as /*.csv."
         )
-    return files
-
-
-def _is_local(path: ObjectStoragePath) -> bool:
-    return path.protocol in ("", "file", "local")
-
-
-def _name(path: ObjectStoragePath) -> str:
-    return path.path if _is_local(path) else f"{path.protocol}://{path.path}"
+    if not prefix:
+        return [File.at(Path(key)) for key in keys]
+    return [
+        File(prefix + key, partial(_copy, file_system, key, prefix + key, max_bytes), f"{account} {prefix}{key}")
+        for key in keys
+    ]
 
 
 @contextmanager

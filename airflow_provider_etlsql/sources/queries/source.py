@@ -13,6 +13,7 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Origin, Target
 from airflow_provider_etlsql.tsql.scripts import Parameters
+from airflow_provider_etlsql.values.arrow_types import sql_type
 from airflow_provider_etlsql.values.python import to_records
 
 Batches = Iterator[pa.RecordBatch]
@@ -134,7 +135,8 @@ class QuerySource:
 def numbered(batches: Batches, origin: Origin) -> Iterator[Batch]:
     count = 0
     for batch in batches:
-        yield Batch(
-            origin, batch.schema.names, pa.arange(count + 1, count + 1 + len(batch)), batch.columns, batch.columns
-        )
+        lines = pa.arange(count + 1, count + 1 + len(batch))
+        stated = [kind for kind in map(sql_type, batch.schema) if kind]
+        types = stated if len(stated) == batch.num_columns else None
+        yield Batch(origin, batch.schema.names, lines, batch.columns, batch.columns, types=types)
         count += len(batch)

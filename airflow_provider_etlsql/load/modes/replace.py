@@ -1,29 +1,32 @@
-"""Refuse a load that would destroy something that its counts do not show."""
+"""Delete every row, then insert the source's."""
 
 from __future__ import annotations
 
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.modes.base import DeletingMode
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.tsql.names import loosely, quote
 
 
-def check_slice_overlap(outcome: Outcome) -> None:
-    """Sync must not update a row that belongs to another slice."""
-    keys = outcome.stage.keys
-    rows = (
-        f"FROM {outcome.table.name.sql} AS t WHERE {outcome.is_staged('s.position > 0')} "
-        f"AND CASE WHEN {outcome.in_slice} THEN 1 ELSE 0 END = 0"
-    )
-    if count := outcome.count(rows):
-        first = f"SELECT TOP 1 {', '.join(outcome.stage.value(key, 't') for key in keys)} {rows}"
-        [key] = outcome.backend.rows(first, outcome.values_for(first))
-        raise EtlSqlError(
-            f"{count:,} of the source's keys belong to rows of {outcome.table.name} that lie outside the slice "
-            f"{outcome.options.where!r}, such as {outcome.stage.describe_key(key)}. Nothing was written."
-        )
+class Replace(DeletingMode):
+    def plan(self, apply: Apply) -> None:
+        apply.plan_deletes()
+        apply.plan_inserts()
+        _check_rejected_rows_stay(apply.outcome)
+        if apply.result.deleted and apply.result.inserted:
+            _check_absent_columns(apply.outcome)
+
+    def is_deleted(self, outcome: Outcome) -> str:
+        if outcome.has_rejects:
+            return f"{outcome.in_slice} AND NOT {outcome.is_staged('s.position < 0')}"
+        return outcome.in_slice
+
+    def is_written(self, outcome: Outcome) -> str:
+        return outcome.is_deleted  # All but the rows of rejected lines are new.
 
 
-def check_rejected_rows_stay(outcome: Outcome) -> None:
+def _check_rejected_rows_stay(outcome: Outcome) -> None:
     """Replace keeps the old row of a rejected line, so it must know which that is."""
     if outcome.rejects_hide_keys and outcome.count(f"FROM {outcome.table.name.sql} AS t WHERE {outcome.in_slice}"):
         cause = "A rejected row's key cannot be read" if outcome.stage.keys else "The source has no key"
@@ -33,7 +36,7 @@ def check_rejected_rows_stay(outcome: Outcome) -> None:
         )
 
 
-def check_absent_columns(outcome: Outcome) -> None:
+def _check_absent_columns(outcome: Outcome) -> None:
     """A column that has gone missing from the source would lose its values under replace."""
     named = set(map(loosely, outcome.options.ignore_columns))
     absent = [
@@ -52,3 +55,6 @@ def check_absent_columns(outcome: Outcome) -> None:
                 "and replace would leave it NULL. If that is meant, name it in ignore_columns. To keep the values, "
                 "use the mode sync. Nothing was written."
             )
+
+
+MODE = Replace()

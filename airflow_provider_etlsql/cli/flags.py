@@ -1,0 +1,90 @@
+"""Flags that several commands have, and those that are made from an options class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, make_dataclass
+from typing import Annotated, Any, get_args, get_origin
+
+from cyclopts import Group, Parameter
+
+from airflow_provider_etlsql.arguments.convert import to_type
+from airflow_provider_etlsql.arguments.declare import REQUIRED, Option, options_of
+from airflow_provider_etlsql.errors import EtlSqlError
+
+Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
+Text = Annotated[str, Parameter(allow_leading_hyphen=True)]  # T-SQL may start with a comment.
+Pairs = Annotated[tuple[str, ...], Parameter(metavar="NAME=VALUE")]
+
+_MAY_START_WITH_A_HYPHEN = ("null_values", "delimiter", "pre_sql", "post_sql", "where")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """
+    :param conn: An Airflow connection id, an mssql:// URI or a .duckdb file.
+    :param quiet: Log warnings only.
+    """
+
+    conn: Annotated[str, Parameter(env_var="ETLSQL_CONN")] = ""
+    quiet: bool = False
+
+
+def flags_for(kind: type, title: str, by_column: Sequence[str] = ()) -> Any:
+    """A class with a flag for each option, and with one more, for a single column, for those in `by_column`."""
+    group = Group.create_ordered(title)
+    fields = [each for option in options_of(kind) for each in _fields(option, group, option.name in by_column)]
+    return Parameter(name="*")(make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, frozen=True))
+
+
+def values_of(kind: type, flags: object) -> dict[str, Any]:
+    """The options that were given, each in its own type."""
+    given = ((option, getattr(flags, option.name)) for option in options_of(kind))
+    return {option.name: _value(option, value) for option, value in given if value is not None}
+
+
+def pairs(flag: str, texts: Iterable[str]) -> list[tuple[str, str]]:
+    parts = [text.partition("=") for text in texts]
+    if not all(equals for _, equals, _ in parts):
+        raise EtlSqlError(f"{flag} takes NAME=VALUE.")
+    return [(name, value) for name, _, value in parts]
+
+
+def _fields(option: Option, group: Group, by_column: bool) -> Iterator[tuple[str, Any, Any]]:
+    """Values stay text, because the library would read none and null as no value."""
+    shape = _shape(option)
+    settings: dict[str, Any] = {"group": group, "show_default": False}
+    parameter = Parameter(
+        name=option.flag,
+        help=f"{option.meaning} Repeatable." if shape in (Mapping, Sequence) else option.meaning,
+        required=option.default is REQUIRED,
+        metavar={Mapping: "NAME=VALUE", int: "N", float: "N"}.get(shape),
+        negative=f"--no-{option.flag[2:]}" if shape is bool and option.default is not False else "",
+        allow_leading_hyphen=option.name in _MAY_START_WITH_A_HYPHEN,
+        **settings,
+    )
+    typed = bool if shape is bool else list[str] if shape in (Mapping, Sequence) else str
+    yield option.name, Annotated[typed, parameter], field() if option.default is REQUIRED else field(default=None)
+    if by_column:
+        text = f"The same as {option.flag}, for one column. Repeatable."
+        parameter = Parameter(name=f"{option.flag}-in", help=text, metavar="COLUMN=VALUE", **settings)
+        yield f"{option.name}_in", Annotated[list[str], parameter], field(default=None)
+
+
+def _shape(option: Option) -> Any:
+    """The first of the forms that the option takes."""
+    origin = get_origin(option.annotation)
+    first = get_args(option.annotation)[0] if origin not in (None, Mapping, Sequence) else option.annotation
+    return get_origin(first) or first
+
+
+def _value(option: Option, value: Any) -> Any:
+    shape = _shape(option)
+    if shape is Mapping:
+        return dict(pairs(option.flag, value))
+    if shape is str:
+        return "\t" if option.name == "delimiter" and value in ("\\t", "tab") else value
+    if shape is float and value.endswith("%"):
+        return to_type(option.flag, value[:-1], float) / 100
+    return to_type(option.flag, value, option.annotation)

@@ -1,0 +1,78 @@
+"""What the command's arguments name: a database, T-SQL, files."""
+
+from __future__ import annotations
+
+import glob
+import logging
+import re
+import sys
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+
+from airflow_provider_etlsql.backends.connection import Database, from_connection, from_text
+from airflow_provider_etlsql.cli.flags import Connection
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.locations.file import File
+from airflow_provider_etlsql.sources.sql_files import names_a_file, read_sql
+
+_STORES = {"s3": "s3fs", "abfs": "adlfs", "abfss": "adlfs", "az": "adlfs", "gs": "gcsfs", "file": "fsspec"}
+
+
+def database_of(connection: Connection) -> Database:
+    set_log_level(connection)
+    return database_named(connection.conn)
+
+
+def set_log_level(connection: Connection) -> None:
+    logging.getLogger("airflow_provider_etlsql").setLevel(logging.WARNING if connection.quiet else logging.INFO)
+
+
+def database_named(conn: str) -> Database:
+    forms = "an Airflow connection id, an mssql:// URI or the path of a .duckdb file"
+    if not conn:
+        raise EtlSqlError(f"Name a database with --conn or ETLSQL_CONN: {forms}.")
+    if database := from_text(conn):
+        return database
+    if not re.fullmatch(r"[\w.-]+", conn):  # It may be a connection string, so it is not shown.
+        raise EtlSqlError(f"The connection must be {forms}.")
+    with redirect_stdout(sys.stderr):
+        from airflow import models
+        from airflow.sdk.exceptions import AirflowNotFoundException
+
+        try:
+            return from_connection(models.Connection.get_connection_from_secrets(conn))
+        except AirflowNotFoundException:
+            raise EtlSqlError(f"Airflow has no connection {conn!r}. Give {forms}.") from None
+
+
+def sql_of(text: str) -> str:
+    if re.match(r"\w+://", text):  # The server would repeat a part of it, which may be the password.
+        raise EtlSqlError("That is a URI, not T-SQL. Give the connection with --conn.")
+    return read_sql(text) if names_a_file(text) else text
+
+
+def files_at(source: str, max_bytes: int, http_timeout: float, downloads: ExitStack) -> list[File]:
+    scheme = found[1].lower() if (found := re.match(r"(\w{2,})://", source)) else None
+    if scheme is None:
+        paths = [source] if Path(source).is_file() else sorted(glob.glob(source, recursive=True)) or [source]
+        return [File.at(Path(path)) for path in paths]
+    if scheme in ("http", "https"):
+        import requests
+
+        from airflow_provider_etlsql.sources.locations.http import download, public
+
+        path = downloads.enter_context(download(source, requests.Session(), max_bytes, http_timeout))
+        return [File.at(path, public(source))]
+    if scheme not in _STORES:
+        raise EtlSqlError(f"A source is a path, or starts with http, https, {', '.join(_STORES)}; not {scheme}://.")
+    import fsspec
+
+    from airflow_provider_etlsql.sources.locations.storage import matching_files
+
+    try:
+        file_system, key = fsspec.url_to_fs(source)
+    except ImportError:
+        raise EtlSqlError(f"To read {scheme}://, run: pip install {_STORES[scheme]}") from None
+    except ValueError as error:
+        raise EtlSqlError(f"Cannot open {scheme}://: {error}") from None
+    return matching_files(file_system, scheme, key, max_bytes, account=source.split("/")[2])

@@ -1,0 +1,77 @@
+"""`etlsql plan`, `etlsql deploy` and `etlsql extract`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from airflow_provider_etlsql.cli.flags import Connection, Json, flags_for, values_of
+from airflow_provider_etlsql.cli.inputs import database_named, database_of
+from airflow_provider_etlsql.cli.output import report
+from airflow_provider_etlsql.schema.options import DeployOptions
+
+DRIFT = 2  # the exit code of `plan --check`
+
+DeployFlags: Any = flags_for(DeployOptions, "How the project is compared")
+Project = Annotated[Path, Parameter(help="A folder or a .sqlproj file.")]
+Scratch = Annotated[str, Parameter(env_var="ETLSQL_SCRATCH_CONN", help="Another database to build scratch tables in.")]
+
+
+def plan(
+    project: Project,
+    /,
+    *,
+    check: bool = False,
+    ignore_extras: bool = False,
+    scratch_conn: Scratch = "",
+    comparing: DeployFlags = DeployFlags(),
+    connection: Connection = Connection(),
+    as_json: Json = False,
+) -> int:
+    """Show what a deploy would do, and change nothing.
+
+    :param check: Exit with 2 if the database differs from the project.
+    :param ignore_extras: Let --check pass on objects that the project lacks.
+    """
+    from airflow_provider_etlsql.schema.planning import plan
+
+    scratch = database_named(scratch_conn) if scratch_conn else None
+    result = plan(database_of(connection), project, DeployOptions(**values_of(DeployOptions, comparing)), scratch)
+    report(as_json, result.report(), f"{result.script()}{result.summary()}\n\nFingerprint: {result.fingerprint}")
+    return DRIFT if check and result.drifted(ignore_extras) else int(bool(result.blockers))
+
+
+def deploy(
+    project: Project,
+    /,
+    *,
+    approved_plan: tuple[str, ...] = (),
+    scratch_conn: Scratch = "",
+    comparing: DeployFlags = DeployFlags(),
+    connection: Connection = Connection(),
+    as_json: Json = False,
+) -> None:
+    """Make the database match a project, all or nothing.
+
+    :param approved_plan: Deploy only the plan with this fingerprint.
+    """
+    from airflow_provider_etlsql.schema.deploy import deploy
+
+    scratch = database_named(scratch_conn) if scratch_conn else None
+    approved = approved_plan[-1] if approved_plan else None  # An empty one, or the word None, must match no plan.
+    options = DeployOptions(**values_of(DeployOptions, comparing))
+    result = deploy(database_of(connection), project, options, scratch, approved)
+    report(as_json, result.report(), f"Deployed. {result.summary()}")
+
+
+def extract(folder: Path, /, *, overwrite: bool = False, connection: Connection = Connection()) -> None:
+    """Write the database as a project.
+
+    :param overwrite: Replace files that exist.
+    """
+    from airflow_provider_etlsql.schema.extract import extract
+
+    result = extract(database_of(connection), folder, overwrite)
+    print(f"Wrote {len(result.files)} files to {folder}.", *(f"Left out: {each}" for each in result.left_out), sep="\n")

@@ -1,0 +1,18 @@
+"""Files in Airflow's object storage, signed in to by an Airflow connection."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import ObjectStoragePath
+
+from airflow_provider_etlsql.sources.locations.file import File
+from airflow_provider_etlsql.sources.locations.storage import matching_files
+
+
+def stored_files(path: Any, conn_id: str | None, max_bytes: int, folder: str) -> list[File]:
+    """A relative local path starts from `folder`."""
+    if not isinstance(path, ObjectStoragePath):
+        path = ObjectStoragePath(str(path) if "://" in str(path) else f"file://{Path(folder, path)}", conn_id=conn_id)
+    return matching_files(path.fs, path.protocol, path.path, max_bytes, path.conn_id)

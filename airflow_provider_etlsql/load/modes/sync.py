@@ -1,0 +1,50 @@
+"""An upsert that also deletes the rows that the source lacks."""
+
+from __future__ import annotations
+
+import logging
+
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.modes.base import DeletingMode
+from airflow_provider_etlsql.load.outcome import Outcome
+
+log = logging.getLogger(__name__)
+
+
+class Sync(DeletingMode):
+    matches_by_key = True
+
+    def plan(self, apply: Apply) -> None:
+        apply.plan_deletes()
+        apply.plan_updates()
+        apply.plan_inserts()
+        if apply.outcome.options.where and apply.matched:
+            _check_slice_overlap(apply.outcome)
+        if apply.outcome.rejects_hide_keys:
+            log.warning("A rejected row's key cannot be read, so no row is known to be gone. Sync deletes nothing.")
+
+    def is_deleted(self, outcome: Outcome) -> str:
+        return f"{outcome.in_slice} AND NOT {outcome.is_staged()}"
+
+    def is_written(self, outcome: Outcome) -> str:
+        return outcome.is_staged(outcome.is_good)
+
+
+def _check_slice_overlap(outcome: Outcome) -> None:
+    """Sync must not update a row that belongs to another slice."""
+    keys = outcome.stage.keys
+    rows = (
+        f"FROM {outcome.table.name.sql} AS t WHERE {outcome.is_staged('s.position > 0')} "
+        f"AND CASE WHEN {outcome.in_slice} THEN 1 ELSE 0 END = 0"
+    )
+    if count := outcome.count(rows):
+        first = f"SELECT TOP 1 {', '.join(outcome.stage.value(key, 't') for key in keys)} {rows}"
+        [key] = outcome.backend.rows(first, outcome.values_for(first))
+        raise EtlSqlError(
+            f"{count:,} of the source's keys belong to rows of {outcome.table.name} that lie outside the slice "
+            f"{outcome.options.where!r}, such as {outcome.stage.describe_key(key)}. Nothing was written."
+        )
+
+
+MODE = Sync()

@@ -1,0 +1,22 @@
+"""Insert the rows that are missing, and update those that differ."""
+
+from __future__ import annotations
+
+from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.modes.base import Mode
+from airflow_provider_etlsql.load.outcome import Outcome
+
+
+class Upsert(Mode):
+    matches_by_key = True
+    takes_watermark = True
+
+    def plan(self, apply: Apply) -> None:
+        apply.plan_updates()
+        apply.plan_inserts()
+
+    def notices_other_writers(self, outcome: Outcome) -> bool:
+        return outcome.key_is_unique
+
+
+MODE = Upsert()
