@@ -11,8 +11,10 @@ _CREDENTIALS = re.compile(
 
 
 def without_credentials(text: str, arguments: Iterable[str]) -> str:
-    """Hide the password of each argument that is a URI or a connection string, wherever the text repeats it."""
+    """Hide the password and query string of each URI or connection string, wherever the text repeats it."""
     for argument in sorted(arguments, key=len, reverse=True):
+        if query := re.search(r"(?<=\S)\?[\w.%-]+=\S*", argument):
+            text = text.replace(query[0], "?***")
         for match in _CREDENTIALS.finditer(argument):
             shown = f"{match[1]}***@" if match[1] else f"{match[2]}***"
             for spelling in (match[0], repr(match[0])[1:-1], match[0].replace("//", "/")):
@@ -20,9 +22,17 @@ def without_credentials(text: str, arguments: Iterable[str]) -> str:
     return text
 
 
+def without_values(text: str, arguments: Iterable[str]) -> str:
+    """Hide the value of each argument that is written NAME=VALUE."""
+    for argument in sorted(arguments, key=len, reverse=True):
+        if name := re.match(r"[\w-]+=(?=.)", argument):
+            text = text.replace(argument, f"{name[0]}***").replace(repr(argument)[1:-1], f"{name[0]}***")
+    return text
+
+
 def without_variables(text: str, variables: Mapping[str, str]) -> str:
     """Put $(name) back in place of each SQLCMD variable's value. A value of a letter or two is no secret."""
     names = {spelling: name for name, value in variables.items() for spelling in (value, value.replace("''", "'"))}
     values = sorted((value for value in names if len(value) > 2), key=len, reverse=True)
-    patterns = (re.escape(value) if len(value) >= 8 else rf"(?<!\w){re.escape(value)}(?!\w)" for value in values)
+    patterns = (re.escape(value) if len(value) >= 6 else rf"(?<!\w){re.escape(value)}(?!\w)" for value in values)
     return re.sub("|".join(patterns), lambda found: f"$({names[found[0]]})", text) if values else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Row = tuple[Any, ...]
+
+printed = logging.getLogger("airflow_provider_etlsql.printed")  # for what PRINT says
 
 
 class CommitUnknownError(TransientError):
@@ -139,18 +142,33 @@ class Backend(ABC):
     def rollback(self) -> None:
         self.execute("IF @@TRANCOUNT > 0 ROLLBACK")
 
-    def run_inside_transaction(self, batches: Iterable[str]) -> None:
-        """Run users' SQL, making sure after each batch that the transaction around it still stands."""
+    def run_inside_transaction(self, batches: Sequence[str]) -> None:
+        """Run users' SQL, making sure after each batch that the transaction around it still stands.
+
+        It runs one level deeper, where a stray COMMIT commits nothing, and a ROLLBACK cannot be covered up by a BEGIN.
+        """
+        if not batches:
+            return
+        self.execute("BEGIN TRANSACTION")
+        database = self.current_database()
         for sql in batches:
             self.execute(sql)
-            self.require_transaction()
+            self.require_transaction(depth=2)
+            if (now := self.current_database()) != database:
+                raise EtlSqlError(f"The SQL changed to the database {now}. Take its USE out; name objects in full.")
+        self.execute("COMMIT")
 
-    def require_transaction(self) -> None:
+    def current_database(self) -> str | None:
+        """None where a connection cannot change its database."""
+        return None
+
+    def require_transaction(self, depth: int = 1) -> None:
         """Fail if users' SQL has ended the transaction, or left one of its own open."""
-        if self.value("SELECT @@TRANCOUNT") != 1:
+        if (found := self.value("SELECT @@TRANCOUNT")) != depth:
             raise EtlSqlError(
                 "The SQL ended the transaction around it, or left one of its own open. "
                 "Pair each BEGIN TRANSACTION with one COMMIT, and use THROW in place of ROLLBACK."
+                + ("" if found else " What it committed by itself stands.")
             )
 
     @abstractmethod

@@ -14,11 +14,12 @@ from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.each import BatchResult, call_batch
 from airflow_provider_etlsql.procedures.snapshot import prepare
-from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
+from airflow_provider_etlsql.procedures.turns import NotYetError, OvertakenError, Turn
 from airflow_provider_etlsql.run import Run
 from airflow_provider_etlsql.sources.query import Needs, QuerySource, Selection
 from airflow_provider_etlsql.sources.tsql import TsqlReadable
 from airflow_provider_etlsql.store.layout import key_of
+from airflow_provider_etlsql.tsql.names import Name
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], ar
     log.warning("If this run is interrupted or rows fail, go on with --run-id %s.", run.run_id)
     needs = Needs(steady="wanted", allow_masked=arguments.allow_masked)
     source = QuerySource(TsqlReadable(database), Selection(sql=sql), needs=needs)
-    turn = None if arguments.no_take_turns else Turn(key_of(arguments.procedure.lower(), sql), _START_SECONDS)
+    turn = Turn(key_of(Name.parse(arguments.procedure).key, sql.split()), _START_SECONDS, not arguments.no_take_turns)
     while True:
         try:
             settings = (arguments.column, constants, run, arguments.concurrency)
@@ -54,7 +55,7 @@ def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], ar
                     "commit_size": arguments.commit_size,
                     "stop_on_error": arguments.stop_on_error,
                     "success_codes": arguments.success_code or [0],
-                    "take_turns": bool(turn),
+                    "take_turns": turn.waits,
                 }
                 results.append(call_batch(database, batch, first_try=not arguments.run_id, **options))
             except Exception as error:
@@ -66,6 +67,8 @@ def call_for_each(database: Database, sql: str, constants: Mapping[str, Any], ar
         thread.start()
     for thread in threads:
         thread.join()
+    for overtaken in (error for error in errors.values() if isinstance(error, OvertakenError)):
+        raise EtlSqlError(f"{overtaken} If each run must call its own rows, add --no-take-turns.")
     if errors:
         messages = (str(errors[index]) for index in sorted(errors))
         raise EtlSqlError(

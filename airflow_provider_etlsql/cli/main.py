@@ -13,7 +13,7 @@ from contextlib import redirect_stderr
 from airflow_provider_etlsql.cli import commands
 from airflow_provider_etlsql.cli.arguments import build_parser
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.redaction import without_credentials
+from airflow_provider_etlsql.redaction import without_credentials, without_values
 
 
 class _WithoutPandas:
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with redirect_stderr(usage):
             arguments = build_parser().parse_args(argv)
     finally:  # A usage error repeats the argument that it is about.
-        sys.stderr.write(without_credentials(usage.getvalue(), argv))
+        sys.stderr.write(without_values(without_credentials(usage.getvalue(), argv), argv))
     log = logging.getLogger("airflow_provider_etlsql")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)

@@ -180,7 +180,7 @@ class SnapshotOperator(ReadingOperator):
                 1 if self.ordered else self.concurrency,
                 self.lock_timeout,
                 self.queues,
-                Turn(key, _QUEUE_SECONDS) if self.take_turns else None,
+                Turn(key, _QUEUE_SECONDS, self.take_turns),
             )
         except NotYetError as reason:
             self.log.info("%s This run waits for its turn.", reason)
@@ -211,6 +211,7 @@ class CallBatchOperator(EtlSqlOperator):
 
     def work(self, context: Context) -> dict[str, Any]:
         from airflow_provider_etlsql.procedures.each import RowsFailedError, call_batch
+        from airflow_provider_etlsql.procedures.turns import OvertakenError
 
         _check_sizes(self.commit_size)
         try:
@@ -226,6 +227,11 @@ class CallBatchOperator(EtlSqlOperator):
             )
         except RowsFailedError as error:
             raise EtlSqlError(f"{error}\nClear this task to call only the rows that are not done.") from None
+        except OvertakenError as error:
+            raise EtlSqlError(
+                f"{error} Mark this task as successful; or, if each run must call its own rows, set take_turns=False "
+                "and clear it."
+            ) from None
         return asdict(result)
 
 

@@ -123,10 +123,9 @@ class _Work:
         if not self._begun:
             self._begin(backend, book, calls)
         if entry.overtaken_by and self._take_turns and book.count_done(self._first, self._last) < self.result.rows:
-            raise EtlSqlError(
+            raise turns.OvertakenError(
                 f"While this run lay unfinished, the run {entry.overtaken_by} looked up rows that this one had not "
-                "done, and took them over. To go on would call them twice. Mark this task as successful; or, if each "
-                "run must call its own rows, set take_turns=False and clear it."
+                "done, and took them over. To go on would call them twice."
             )
         try:
             self._call_all(backend, book, calls)

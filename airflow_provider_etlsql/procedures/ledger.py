@@ -33,6 +33,7 @@ class Entry:
     looked_up: int  # how many of the parameters the lookup feeds
     batches: int
     overtaken_by: str | None
+    request_key: str | None  # of the lookup and the arguments
 
 
 class Ledger:
@@ -44,7 +45,7 @@ class Ledger:
     def entry(self) -> Entry | None:
         query = (
             "SELECT state, row_count, procedure_name, parameters, run_id, turn_key, COALESCE(looked_up, 0), "
-            f"COALESCE(batches, 0), overtaken_by FROM {self._runs} WHERE {_RUN}"
+            f"COALESCE(batches, 0), overtaken_by, request_key FROM {self._runs} WHERE {_RUN}"
         )
         for state, count, procedure, described, *rest in self._backend.rows(query, [self.key]):
             if state == "expired":
@@ -57,15 +58,17 @@ class Ledger:
             return Entry(state, count, RowCalls(Name.parse(procedure), parameters, self.snapshot, self.done), *rest)
         return None
 
-    def begin(self, run_id: str | None, series_key: str, procedure: Name, parameters: list[Parameter]) -> None:
+    def begin(
+        self, run_id: str | None, series_key: str, request_key: str, procedure: Name, parameters: list[Parameter]
+    ) -> None:
         self.abandon()
         described = json.dumps([(each.name, str(each.type)) for each in parameters])
         with self._backend.transaction():
             self._backend.execute(
                 f"INSERT INTO {self._runs} "
-                "(run_key, series_key, run_id, procedure_name, parameters, row_count, state, touched_at) "
-                "VALUES (?, ?, ?, ?, ?, 0, 'reading', SYSUTCDATETIME())",
-                [self.key, series_key, run_id, str(procedure), described],
+                "(run_key, series_key, request_key, run_id, procedure_name, parameters, row_count, state, touched_at) "
+                "VALUES (?, ?, ?, ?, ?, ?, 0, 'reading', SYSUTCDATETIME())",
+                [self.key, series_key, request_key, run_id, str(procedure), described],
             )
             staging.create(self._backend, self.snapshot, [each.column for each in parameters], keyed=True)
             staging.create(self._backend, self.done, [], keyed=True)

@@ -58,13 +58,21 @@ def prepare(
             ledger.sweep(backend, but=key)
             backend.lock(key)
             entry = book.entry()
+            request = layout.key_of(turn and turn.key, columns, constants)
             if entry and entry.state != "reading":
+                if entry.request_key not in (None, request):
+                    raise EtlSqlError(
+                        f"The run {entry.run_id} began with another lookup or other arguments, and can go on only with "
+                        "those. Nothing was called. Put them back, or start a new run for the rows that are still due."
+                    )
                 log.info(
                     "This run has its snapshot of %s rows already. The lookup is not repeated.", f"{entry.row_count:,}"
                 )
                 return divide(key, entry.row_count, concurrency, queues)
-            earlier = turns.take(backend, book, turn) if turn else []
-            with _snapshot(backend, book, source, _Binding(signature, columns, constants), run, series) as found:
+            earlier = turns.take(backend, book, turn, signature.name) if turn else []
+            with _snapshot(
+                backend, book, source, _Binding(signature, columns, constants), run, series, request
+            ) as found:
                 batches = divide(key, found.rows, concurrency, queues)
                 with backend.transaction():  # before the source commits whatever it changed itself
                     book.ready(*found, len(batches), turn.key if turn else None, turn.patience if turn else 0)
@@ -83,7 +91,7 @@ class _Found(NamedTuple):
 
 @contextmanager
 def _snapshot(
-    backend: Backend, book: ledger.Ledger, source: Source, binding: _Binding, run: Run, series: str
+    backend: Backend, book: ledger.Ledger, source: Source, binding: _Binding, run: Run, series: str, request: str
 ) -> Iterator[_Found]:
     signature = binding.signature
     try:
@@ -100,7 +108,7 @@ def _snapshot(
                 for each in signature.parameters
                 if each.output and each.default in (None, "unknown") and each not in parameters
             ]
-            book.begin(run.run_id, series, signature.name, parameters + spare)
+            book.begin(run.run_id, series, request, signature.name, parameters + spare)
             with rows.read() as checked:
                 count = staging.fill(backend, book.snapshot, _renumbered(checked, len(spare)), keyed=True)
             rejects.check(count)

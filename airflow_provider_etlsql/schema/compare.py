@@ -44,7 +44,7 @@ def compare(
     add_module_steps(found)
     _add_other_steps(found)
     attachments.add_steps(found, drop)
-    plan.blockers += (*script_checks.blockers(project.before + project.after), *_absent_parents(found))
+    plan.blockers += (*script_checks.blockers(project), *_absent_parents(found))
     plan.blockers += _idle_excludes(found)
     plan.notes += deadlock_notes(found)
     _sort(found)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
+from airflow_provider_etlsql.redaction import without_variables
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.schema import approval, script_checks
 from airflow_provider_etlsql.schema.options import DeployOptions
@@ -65,7 +67,7 @@ def _settle_plan(backend: Backend, planner: Planner, known: Known, approved: str
     plan = planner.plan(backend, known, locking=True)
     accepted = None if approved is None else approval.approved_losses(plan, approved)
     # A script that cannot succeed is not begun, so that the reason given is the plan's.
-    if planner.project.before and not any(script_checks.blockers(planner.project.before + planner.project.after)):
+    if planner.project.before and not any(script_checks.blockers(planner.project)):
         _run_scripts(backend, planner.project.before)
         seen = {step.summary for step in plan.steps}
         plan = planner.plan(backend, Known(planner.read_live(backend), known.stored), locking=True)
@@ -83,20 +85,25 @@ def _settle_plan(backend: Backend, planner: Planner, known: Known, approved: str
 
 def _apply(backend: Backend, planner: Planner, plan: Plan) -> None:
     for step in plan.steps + plan.unverified:
-        log.info("%s", step.summary.capitalize()[0] + step.summary[1:])
-        _run(backend, step.sql, f"{step.place}: cannot {step.summary}" if step.place else f"Cannot {step.summary}")
+        summary = without_variables(step.summary, planner.options.variables)
+        log.info("%s", summary[0].upper() + summary[1:])
+        with _failing_as(f"{step.place}: cannot {step.summary}" if step.place else f"Cannot {step.summary}"):
+            for sql in step.sql:
+                backend.execute(sql)
     _run_scripts(backend, planner.project.after)
 
 
 def _run_scripts(backend: Backend, batches: list[SqlBatch]) -> None:
     for batch in (part for each in batches for part in each.by_file()):
         others = f", and runs on into {', '.join(batch.files[1:])}," if batch.files[1:] else ""
-        _run(backend, [batch.sql], f"{batch.start}: the batch that starts here{others} failed")
+        with _failing_as(f"{batch.start}: the batch that starts here{others} failed"):
+            backend.run_inside_transaction([batch.sql])
 
 
-def _run(backend: Backend, batches: Iterable[str], failure: str) -> None:
+@contextmanager
+def _failing_as(failure: str) -> Iterator[None]:
     try:
-        backend.run_inside_transaction(batches)
+        yield
     except TransientError:
         raise
     except EtlSqlError as error:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.base import Backend, printed
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, UnsupportedError
 from airflow_provider_etlsql.redaction import without_variables
@@ -44,12 +45,20 @@ def plan(
 
 @contextmanager
 def hiding_variables(variables: Mapping[str, str]) -> Iterator[None]:
-    """An error may quote the T-SQL, and a SQLCMD variable in that may hold a secret."""
+    """An error or a PRINT may quote the T-SQL, and a SQLCMD variable in that may hold a secret."""
+
+    def hide(record: logging.LogRecord) -> bool:
+        record.msg, record.args = without_variables(record.getMessage(), variables), ()
+        return True
+
+    printed.addFilter(hide)
     try:
         yield
     except EtlSqlError as error:
         error.args = (without_variables(str(error), variables),)
         raise error from None
+    finally:
+        printed.removeFilter(hide)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,7 @@ class Planner:
     def of(cls, database: Database, path: Path, options: DeployOptions, scratch_database: Database | None) -> Planner:
         built_in = {"DatabaseName": name} if (name := getattr(database, "database", "")) else {}
         project = read_project(path, {**built_in, **options.variables}, options.exclude)
+        project.database = name
         for key, place in project.places.items():
             if key[0] in ("schema", "object", "type") and key[1] == database.work_schema.lower():
                 raise EtlSqlError(
@@ -98,7 +108,7 @@ class Planner:
         allowed = {_subject(name) for name in self.options.allow_data_loss}
         result = compare(self.project, known.stored, known.renamed, self.options.drop, allowed)
         result.notes += (note for wanted in known.stored.values() for note in scratch.unseen(wanted))
-        result.scripts = self.project.scripts
+        result.scripts = [without_variables(file, self.options.variables) for file in self.project.scripts]
         result.project_hash, result.variables = self.project.digest, self.options.variables
         basis = (
             self.project.digest,

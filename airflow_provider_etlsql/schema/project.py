@@ -44,6 +44,7 @@ class Project:
     digest: str = ""
     scripts: list[str] = field(default_factory=list)  # the files that `before` and `after` come from
     unmatched_excludes: list[str] = field(default_factory=list)
+    database: str = ""  # the name of the one that it is planned for, if the connection gives it
 
     def place_of(self, table: Name, part: Part) -> Place | None:
         return self.places.get((*object_key(table), part.name or "")) or self.places.get(object_key(table))
@@ -57,6 +58,8 @@ def read_project(path: Path, variables: Mapping[str, str] | None = None, exclude
         for file in files:
             batches.extend(expander.batches(file, script=True))
     project.scripts = list(dict.fromkeys(file for batch in project.before + project.after for file in batch.files))
+    project.scripts = [file for file in project.scripts if file not in expander.left_out]
+    project.notes += dict.fromkeys(expander.notes)
     sources = [
         batch
         for file in manifest.objects

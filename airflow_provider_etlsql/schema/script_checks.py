@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
+from airflow_provider_etlsql.schema.project import Project
 from airflow_provider_etlsql.schema.sqlcmd import SqlBatch
 from airflow_provider_etlsql.tsql.names import Name
-from airflow_provider_etlsql.tsql.tokens import Reader, SqlSyntaxError
+from airflow_provider_etlsql.tsql.tokens import Reader, SqlSyntaxError, tokenize
 from airflow_provider_etlsql.tsql.usage import OUTSIDE_A_TRANSACTION
 
 
-def blockers(batches: Sequence[SqlBatch]) -> Iterator[str]:
-    for batch in batches:
+def blockers(project: Project) -> Iterator[str]:
+    for batch in project.before + project.after:
+        for use, name in pairwise(tokenize(batch.sql)):
+            is_hint = name.key in ("HINT", "PLAN")
+            if use.key == "USE" and not is_hint and name.value.lower() != (project.database or name.value).lower():
+                yield f"{batch.place_at(use.start)}: USE {name.text} would move the deploy to another database."
         for statement, offset in _forbidden(batch.sql):
             yield (
                 f"{batch.place_at(offset)}: {statement} cannot run inside the deploy's transaction. "

@@ -85,6 +85,7 @@ class Expander:
         self.seen: set[str] = set()  # every file's names, as `exclude` may give them
         self.left_out: list[str] = []
         self._variables = {name.lower(): str(value) for name, value in variables.items()}
+        self._given, self.notes = dict(self._variables), list[str]()
         self.included: set[Path] = set()
         self._includes = 0
 
@@ -109,7 +110,11 @@ class Expander:
         self.seen.update(names)
         if script and any(matches(each, self._exclude) for each in names):
             self.left_out.append(name)
-            self._note_includes(path)
+            ends_batch = self._note_includes(path)
+            if parents:  # An IF before it still needs a statement, and what follows may need a batch of its own.
+                yield "PRINT N'A script is left out here.';\n", Place(name, 1)
+                if ends_batch:
+                    yield "GO\n", Place(name, 1)
             return
         if path.is_file() and path.stat().st_size > _MOST_BYTES:
             raise EtlSqlError(f"{name} is larger than {_MOST_BYTES >> 20} MB.")
@@ -128,14 +133,17 @@ class Expander:
             else:
                 self._obey(command.group(1).lower(), command.group(2), place)
 
-    def _note_includes(self, path: Path) -> None:
-        """What an excluded script includes is no object's file either, and may be excluded too."""
-        for written in re.findall(r"^[ \t]*:r[ \t]+(.*?)\s*$", read_text(path, self.name_of(path)), re.I | re.M):
+    def _note_includes(self, path: Path) -> bool:
+        """What an excluded script includes is no object's file either. Return whether any of them has a GO."""
+        text = read_text(path, self.name_of(path))
+        ends_batch = bool(re.search(r"^[ \t]*GO\b", text, re.I | re.M))
+        for written in re.findall(r"^[ \t]*:r[ \t]+(.*?)\s*$", text, re.I | re.M):
             other = _included_path(path, written)
             if other.is_file() and other not in self.included:
                 self.included.add(other)
                 self.seen.update((self.name_of(other), other.name))
-                self._note_includes(other)
+                ends_batch |= self._note_includes(other)
+        return ends_batch
 
     def _substitute(self, line: str, offset: int, kinds: Mapping[int, str], script: bool, place: Place) -> str:
         def value(match: re.Match[str]) -> str:
@@ -162,7 +170,10 @@ class Expander:
 
     def _obey(self, command: str, rest: str, place: Place) -> None:
         if command == "setvar" and (match := re.fullmatch(r'([\w-]+)\s+(?:"((?:[^"]|"")*)"|(\S+))(\s+--.*)?', rest)):
-            self._variables[match.group(1).lower()] = match.group(3) or match.group(2).replace('""', '"')
+            name, value = match.group(1), match.group(3) or match.group(2).replace('""', '"')
+            if self._given.get(name.lower(), value) != value:
+                self.notes.append(f"{place}: :setvar overrides the value given for {name}, as it does in sqlcmd.")
+            self._variables[name.lower()] = value
         elif (command, rest.lower()) != ("on", "error exit"):
             raise EtlSqlError(
                 f"{place}: of SQLCMD's commands, only :r, :setvar NAME VALUE and :on error exit are supported."

@@ -76,6 +76,8 @@ def _fetch(url: str, session: requests.Session, path: Path, max_bytes: int, time
         if isinstance(error, ValueError):
             raise EtlSqlError(f"Cannot request {name}: {type(error).__name__}. Check the connection.") from None
         raise TransientError(f"The download of {name} failed or ended early ({type(error).__name__}).") from None
+    except ValueError:
+        raise EtlSqlError(f"{name} is not a valid address. Check its host and port.") from None
 
 
 def _follow(url: str, session: requests.Session, timeout: float) -> requests.Response:

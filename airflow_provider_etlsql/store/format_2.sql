@@ -1,6 +1,7 @@
 ALTER TABLE [etlsql].[watermarks] ADD state nvarchar(max) NULL;
 ALTER TABLE [etlsql].[call_failures] ADD arguments nvarchar(max) NULL;
 ALTER TABLE [etlsql].[call_runs] ADD series_key char(32) NULL;
+ALTER TABLE [etlsql].[call_runs] ADD request_key char(32) NULL;
 ALTER TABLE [etlsql].[call_runs] ADD turn_key char(32) NULL;
 ALTER TABLE [etlsql].[call_runs] ADD looked_up int NULL;
 ALTER TABLE [etlsql].[call_runs] ADD batches int NULL;

@@ -43,4 +43,4 @@ def test_format_1_of_the_work_schema_is_frozen():
 
 def test_format_2_of_the_work_schema_is_frozen():
     words = " ".join(setup_batches("etlsql")[2].split())
-    assert hashlib.sha256(words.encode()).hexdigest()[:16] == "7c206b1d383b6593"
+    assert hashlib.sha256(words.encode()).hexdigest()[:16] == "1d7cf0597fa95aab"

@@ -119,3 +119,33 @@ def test_a_procedure_that_reaches_outside_commits_each_row(db, monkeypatch, text
     with pytest.raises(RowsFailedError):
         call_all(db, batches, commit_size=commit_size)
     assert (called == list(range(1, 13)), tally(db)) == (one_by_one, {1: 11, 0: 1})
+
+
+@pytest.mark.parametrize(
+    ("later", "flags"),
+    [
+        ("SELECT id, 2 AS extra FROM t WHERE n = 0", ["--no-take-turns"]),
+        ("SELECT  id, (SELECT COUNT(*) FROM bad) AS extra FROM t WHERE n = 0 ", []),
+        ("SELECT  id, (SELECT COUNT(*) FROM bad) AS extra FROM t WHERE n = 0 ", ["--no-take-turns"]),
+    ],
+    ids=["another lookup, the same call", "a column has changed", "without waiting"],
+)
+def test_an_earlier_run_never_repeats_what_a_later_one_found(db, later, flags):
+    counters(db, 5, FAILS)
+    db.run("INSERT bad VALUES (3), (9)", f"ALTER PROCEDURE p @id int, @extra int AS BEGIN {FAILS} END")
+    first = ("call", "p", "--for-each", "SELECT id, (SELECT COUNT(*) FROM bad) AS extra FROM t WHERE n = 0")
+    assert run_cli(db.database, *first, "--run-id", "one").returncode == 1
+    db.run("DELETE bad")
+    assert run_cli(db.database, "call", "p", "--for-each", later, *flags).returncode == 0
+    again = run_cli(db.database, *first, "--run-id", "one")
+    assert (again.returncode, "add --no-take-turns" in again.stderr, tally(db)) == (1, True, {1: 5})
+
+
+@pytest.mark.parametrize(("lookup", "extra"), [("other", 1), ("same", 2)])
+def test_a_run_goes_on_only_with_what_it_began_with(db, lookup, extra):
+    counters(db, 5)
+    db.run(f"ALTER PROCEDURE p @id int, @extra int AS {ADD}")
+    source, run = db.source(sql=DUE), Run.new("one")
+    prepare(db.database, source, "p", {}, {"extra": 1}, run, turn=Turn("same".ljust(32, "0"), 0))
+    with pytest.raises(EtlSqlError, match="began with another lookup or other arguments"):
+        prepare(db.database, source, "p", {}, {"extra": extra}, run, turn=Turn(lookup.ljust(32, "0"), 0))

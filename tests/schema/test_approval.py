@@ -172,3 +172,42 @@ def test_a_role_with_permissions_on_it_keeps_its_owner(tmp_path, has_permissions
         has_permissions=has_permissions,
     )
     assert (len(plan.blockers), len(plan.steps)) == ((1, 0) if has_permissions else (0, 1))
+
+
+def test_an_excluded_script_leaves_the_statements_around_it_as_they_were(db):
+    script = "IF 1 = 0\n:r a.sql\nINSERT t VALUES (1);\n:r b.sql\nCREATE VIEW v AS SELECT a FROM t"
+    files = {"t.sql": TABLE, "post-deploy.sql": script, "a.sql": "INSERT t VALUES (2)", "b.sql": "DELETE t\nGO"}
+    db.deploy(files, exclude=["a.sql", "b.sql"])
+    assert db.all("v") == [(1,)]
+
+
+@pytest.mark.parametrize("script", ["IF @@TRANCOUNT > 0 COMMIT;", "IF @@TRANCOUNT > 0 ROLLBACK; BEGIN TRAN"])
+def test_a_script_cannot_end_the_transaction_unnoticed(db, script):
+    with pytest.raises(EtlSqlError, match="ended the transaction"):
+        db.deploy({"t.sql": TABLE, "post-deploy.sql": script})
+    assert [step.summary for step in db.plan(TABLE).steps] == ["create table dbo.t"]
+    db.deploy(TABLE)
+    with pytest.raises(EtlSqlError, match="ended the transaction"):
+        db.load("a\n1\n", mode="append", post_sql=script)
+    assert db.all() == []
+
+
+@pytest.mark.server
+def test_a_script_cannot_move_to_another_database(db, new_db):
+    use = f"USE [{new_db().database.database}]"
+    assert "would move the deploy" in db.plan({"pre-deploy.sql": use}).blockers[0]
+    db.deploy({"t.sql": TABLE, "pre-deploy.sql": "USE [$(DatabaseName)]"})
+    with pytest.raises(EtlSqlError, match="changed to the database"):
+        db.load("a\n1\n", mode="append", pre_sql=use)
+
+
+def test_print_and_file_names_show_no_variable(db, caplog):
+    caplog.set_level(logging.INFO)
+    files = {"post-deploy.sql": ":r $(key).sql", "SEKRET.sql": "PRINT 'is $(key)x'"}
+    plan = db.deploy(files, variables={"key": "SEKRET"})
+    assert (plan.scripts, "is $(key)x" in caplog.text, "SEKRET" in caplog.text) == (["$(key).sql"], True, False)
+
+
+def test_a_plan_says_when_a_script_overrides_a_variable(db):
+    [note] = db.plan({"post-deploy.sql": ":setvar Env dev\nPRINT '$(Env)'"}, variables={"env": "prod"}).notes
+    assert note.startswith("post-deploy.sql, line 1: :setvar overrides the value given for Env")

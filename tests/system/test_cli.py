@@ -135,6 +135,10 @@ def test_airflow_lists_the_provider_and_its_connection_type():
         ["load", "ftp://me:hun/ter2@127.0.0.1/f", "--table", "t"],
         ["load", "f", "--table", "URI"],
         ["plan", "URI"],
+        ["plan", "p", "--var", "a=b", "Pw=hunter2"],
+        ["http://127.0.0.1/a.csv?sig=hunter2"],
+        ["load", " http://127.0.0.1/a.csv?sig=hunter2", "--table", "t"],
+        ["load", "http://127.0.0.1:99999/a.csv?sig=hunter2", "--table", "t"],
     ],
 )
 @pytest.mark.embedded

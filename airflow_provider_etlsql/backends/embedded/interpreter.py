@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sqlglot import exp
 
+from airflow_provider_etlsql.backends.base import printed
 from airflow_provider_etlsql.backends.embedded import changes, ddl
 from airflow_provider_etlsql.backends.embedded.expressions import Scope
 from airflow_provider_etlsql.backends.embedded.queries import Query, Translator
@@ -33,7 +33,6 @@ from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.scripts import with_named_parameters
 from airflow_provider_etlsql.tsql.types import SqlType
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 Results = Iterator[tuple[Query, dict[str, Any]]]  # queries for the caller to run, with their variables' values
@@ -207,7 +206,7 @@ class Interpreter:
     def _command(self, command: Command, frame: Frame) -> None:
         match command.word, command.operands:
             case "PRINT", (message,):
-                log.info("%s", self._evaluate(message, TEXT, frame) or "")
+                printed.info("%s", self._evaluate(message, TEXT, frame) or "")
             case "RETURN", operands:
                 raise _Return(self._evaluate(operands[0], INT, frame) or 0 if operands else 0)
             case "THROW", (number, message, _):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, Row, RowCalls, RowVersions
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, Row, RowCalls, RowVersions, printed
 from airflow_provider_etlsql.backends.connection import Server
 from airflow_provider_etlsql.backends.sqlserver import catalog, driver, inspection, procedures, sign_in, tables
 from airflow_provider_etlsql.backends.sqlserver.bulk import BulkCopy
@@ -20,7 +19,6 @@ from airflow_provider_etlsql.tsql.names import Name
 if TYPE_CHECKING:
     import pyarrow as pa
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _LOCK = """DECLARE @result int;
@@ -135,6 +133,9 @@ class SqlServerBackend(Backend):
     def unlock(self, resource: str) -> None:
         self.execute("EXEC sp_releaseapplock @Resource = ?, @LockOwner = 'Session';", [_lock_name(resource)])
 
+    def current_database(self) -> str | None:
+        return str(self.value("SELECT DB_NAME()"))
+
     def table_names(self, schema: str) -> list[str]:
         return [name for (name,) in self.rows("SELECT name FROM sys.tables WHERE schema_id = SCHEMA_ID(?)", [schema])]
 
@@ -171,7 +172,7 @@ class SqlServerBackend(Backend):
 
 def _log_messages(cursor: Any) -> None:
     for message in driver.take_messages(cursor):
-        log.info("%s", message)
+        printed.info("%s", message)
 
 
 def _lock_name(resource: str) -> str:
