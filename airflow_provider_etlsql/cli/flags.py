@@ -35,7 +35,9 @@ def flags_for(kind: type, title: str, by_column: Sequence[str] = ()) -> Any:
     """A class with a flag for each option, and with one more, for a single column, for those in `by_column`."""
     group = Group.create_ordered(title)
     fields = [each for option in options_of(kind) for each in _fields(option, group, option.name in by_column)]
-    return Parameter(name="*")(make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, frozen=True))
+    flags = make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, frozen=True)
+    flags.__module__ = __name__  # The library takes a class from the standard library for a single value.
+    return Parameter(name="*")(flags)
 
 
 def values_of(kind: type, flags: object) -> dict[str, Any]:
@@ -58,7 +60,6 @@ def _fields(option: Option, group: Group, by_column: bool) -> Iterator[tuple[str
     parameter = Parameter(
         name=option.flag,
         help=f"{option.meaning} Repeatable." if shape in (Mapping, Sequence) else option.meaning,
-        required=option.default is REQUIRED,
         metavar={Mapping: "NAME=VALUE", int: "N", float: "N"}.get(shape),
         negative=f"--no-{option.flag[2:]}" if shape is bool and option.default is not False else "",
         allow_leading_hyphen=option.name in _MAY_START_WITH_A_HYPHEN,

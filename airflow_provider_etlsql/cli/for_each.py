@@ -14,11 +14,12 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.procedures.each import BatchResult, call_batch
 from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.procedures.snapshot import prepare
-from airflow_provider_etlsql.procedures.turns import NotYetError, Turn
+from airflow_provider_etlsql.procedures.turns import NotYetError, OvertakenError, Turn
 from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
 from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
 from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.store.work_schema import key_of
+from airflow_provider_etlsql.tsql.names import Name
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def call_for_each(
     log.warning("If this run is interrupted or rows fail, go on with --run-id %s.", run.run_id)
     needs = Needs(steady="wanted", allow_masked=allow_masked)
     source = QuerySource(TsqlReadable(database), Selection(sql=sql), needs=needs)
-    turn = Turn(key_of(procedure.lower(), sql), _START_SECONDS) if options.take_turns else None
+    turn = Turn(key_of(Name.parse(procedure).key, sql.split()), _START_SECONDS, options.take_turns)
     while True:
         try:
             waiting = deque(
@@ -68,6 +69,8 @@ def call_for_each(
         thread.start()
     for thread in threads:
         thread.join()
+    for overtaken in (error for error in errors.values() if isinstance(error, OvertakenError)):
+        raise EtlSqlError(f"{overtaken} If each run must call its own rows, add --no-take-turns.")
     if errors:
         messages = (str(errors[index]) for index in sorted(errors))
         raise EtlSqlError(

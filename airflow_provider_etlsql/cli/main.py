@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from airflow_provider_etlsql.cli import load, project, setup, sql
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.redaction import without_credentials
+from airflow_provider_etlsql.redaction import without_credentials, without_values
 
 
 def build_app() -> App:
@@ -65,5 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         detail = (
             error if expected else f"unexpected {type(error).__name__}: {error}. Set ETLSQL_DEBUG=1 for a traceback."
         )
-        print(without_credentials(f"etlsql: {detail}", argv), file=sys.stderr)
+        message = without_credentials(f"etlsql: {detail}", argv)
+        print(without_values(message, argv) if isinstance(error, CycloptsError) else message, file=sys.stderr)
         return 1
