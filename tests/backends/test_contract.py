@@ -214,7 +214,8 @@ def test_an_error_after_a_result_set_is_raised(db):
         ("CREATE TABLE #t (a int)", "temporary"),
         ("CREATE TABLE x (a datetimeoffset)", "datetimeoffset"),
         ("CREATE TRIGGER x ON p AFTER INSERT AS PRINT 1", "trigger"),
-        ("CREATE PROCEDURE x AS RAISERROR('no', 16, 1)", "RAISERROR"),
+        ("RAISERROR('no', 16, 1)", "RAISERROR"),
+        ("SELECT 1 FROM p SEMI JOIN p AS q ON q.id = p.id", "JOIN"),
     ],
 )
 def test_outside_the_subset_is_refused_by_name(db, sql, named):

@@ -63,7 +63,9 @@ class EmbeddedBackend(Backend):
             with translated_errors():
                 result = self._storage.run(query.sql, values)
                 rows = result.fetchall() if limit is None else result.fetchmany(limit)
-            self._storage.rowcount = len(rows)
+                self._storage.rowcount = len(rows)
+                while unwanted := result.fetchmany(_BATCH_ROWS):
+                    self._storage.rowcount += len(unwanted)
             guids = {n for n, (_, value) in enumerate(query.columns) if value.type.family == "guid"}
             if guids:
                 rows = [
@@ -84,8 +86,11 @@ class EmbeddedBackend(Backend):
                 for (name, value), field in zip(query.columns, reader.schema, strict=True)
             )
             yield pa.RecordBatch.from_pylist([], schema=schema)
+            self._storage.rowcount = 0
             try:
-                yield from (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in reader)
+                for batch in reader:
+                    self._storage.rowcount += batch.num_rows
+                    yield pa.RecordBatch.from_arrays(batch.columns, schema=schema)
             except OSError as error:
                 raise DatabaseError(str(error)) from None
             for later in results:

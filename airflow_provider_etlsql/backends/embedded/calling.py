@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
-
 from sqlglot import exp
 
 from airflow_provider_etlsql.backends.base import ChunkFailure, RowCalls
 from airflow_provider_etlsql.backends.embedded import changes
 from airflow_provider_etlsql.backends.embedded.interpreter import Frame, Interpreter
 from airflow_provider_etlsql.backends.embedded.queries import Translator
-from airflow_provider_etlsql.backends.embedded.statements import Dml
+from airflow_provider_etlsql.backends.embedded.statements import Command, Dml
 from airflow_provider_etlsql.backends.embedded.syntax import parse
 from airflow_provider_etlsql.backends.embedded.values import Value, convert
 from airflow_provider_etlsql.errors import DatabaseError
@@ -50,8 +48,8 @@ def _call(interpreter: Interpreter, calls: RowCalls, arguments: list[object]) ->
     frame, code = Frame(), list[int]()
     for parameter, value in zip(calls.parameters, arguments, strict=True):
         frame.declare(parameter.name.lower(), parameter.type, value)
-    results = interpreter.call(calls.procedure, frame, code)
-    deque((interpreter.storage.all(query.sql, values) for query, values in results), maxlen=0)
+    for query, values in interpreter.call(calls.procedure, frame, code):
+        interpreter.storage.rowcount = len(interpreter.storage.all(query.sql, values))
     if code[0] not in calls.success_codes:
         raise _ReturnedError("", code[0])
 
@@ -62,6 +60,7 @@ def _update_at_once(interpreter: Interpreter, calls: RowCalls, pending: str) -> 
     DuckDB scans the table for every statement, so this turns minutes into a second for the commonest procedure.
     """
     parameters, body = interpreter.procedure(calls.procedure) or ([], [])
+    body = [statement for statement in body if statement != Command("SET")]
     if len(body) != 1 or not isinstance(body[0], Dml) or len(parameters) != len(calls.parameters):
         return False
     node = parse(body[0].sql)

@@ -36,10 +36,10 @@ class Change:
                 values = {**values, "last_identity": storage.last_identity(self.table.name)}
             count = int(storage.one(self.sql, values))
             if count:
-                for guard in self.guards:
-                    guard.enforce(storage)
                 if identity and self.advances_identity:
                     note_identity(storage, self.table, identity, values["last_identity"])
+                for guard in self.guards:
+                    guard.enforce(storage)
         return count
 
 
@@ -77,6 +77,8 @@ def insert(translator: Translator, node: Node, identity_insert: Name | None) -> 
     listed = isinstance(node.this, exp.Schema)
     table = translator.storage.table(table_name(node.this.this if listed else node.this))
     columns = [_writable(table, each.name) for each in node.this.expressions] if listed else []
+    if len(set(columns)) < len(columns):
+        raise DatabaseError(f"The INSERT into {table.name} names a column more than once.")
     given, source = {}, ""
     if node.expression:
         columns = columns or [column for column in table.columns if column.writable and not column.identity]
@@ -122,6 +124,8 @@ def update(translator: Translator, node: Node, joined: str = "") -> Change:
         column = _writable(table, item.this.name)
         if column.identity:
             raise DatabaseError(f"Cannot update identity column {column.name!r}.")
+        if column.name in assigned:
+            raise DatabaseError(f"The UPDATE sets the column {column.name!r} more than once.")
         assigned[column.name] = stored_value(_assigned(scope, table, column, item.expression), table, column)
     assigned |= {column.name: NEXT_ROWVERSION for column in table.columns if column.type.family == "rowversion"}
     settings = ", ".join(f"{stored_name(name)} = new.c{n}" for n, name in enumerate(assigned))
@@ -149,6 +153,8 @@ def matched_rows(translator: Translator, node: Node, joined: str = "") -> tuple[
     else:
         target = (node.args.get("tables") or [node.this])[0]
         first = node.this or target
+    if target.alias:
+        raise DatabaseError(f"Declare the alias in FROM, as in {node.key.upper()} {target.alias} ... FROM.")
     sources = [first, *(join.this for join in first.args.get("joins") or [])]
     by_alias = [each for each in sources if not target.db and each.alias.lower() == target.name.lower()]
     by_name = [each for each in sources if isinstance(each, exp.Table) and table_name(each) == table_name(target)]

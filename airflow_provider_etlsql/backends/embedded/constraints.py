@@ -37,14 +37,14 @@ def own_guards(storage: Storage, table: Table, changed: Collection[str] | None =
     for index in table.all(Index):
         if index.unique and _touches(table, changed, index.columns, index.expression):
             keys = ", ".join(scope.column(name).key for name in index.columns)
-            where = f"WHERE {scope.value(parse_expression(index.expression)).sql}" if index.expression else ""
+            where = f"WHERE {scope.condition(parse_expression(index.expression))}" if index.expression else ""
             message = (
                 f"Violation of {index.kind} {index.name!r} on {table.name}. The duplicate key value is (<values>)."
             )
             yield Guard(f"SELECT {keys} FROM {source} {where} GROUP BY ALL HAVING count(*) > 1", message, DUPLICATE_KEY)
     for check in table.all(Check):
         if _touches(table, changed, (), check.expression):
-            holds = scope.value(parse_expression(check.expression)).sql
+            holds = scope.condition(parse_expression(check.expression))
             message = f"The statement conflicted with the CHECK constraint {check.name!r} on {table.name}."
             yield Guard(f"SELECT 1 FROM {source} WHERE NOT {holds}", message, CONSTRAINT_CONFLICT)
     for key in table.all(ForeignKey):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -18,17 +19,20 @@ from airflow_provider_etlsql.tsql.model import (
     Addition,
     Check,
     Column,
+    Default,
     ForeignKey,
     Index,
     Module,
     Owned,
+    Part,
     Table,
     Unmanaged,
 )
 from airflow_provider_etlsql.tsql.names import Name
-from airflow_provider_etlsql.tsql.renaming import rename_column, rename_table, uses_column
+from airflow_provider_etlsql.tsql.renaming import names_in, rename_column, rename_table, uses_column
 from airflow_provider_etlsql.tsql.tables import read_column, with_implied
 from airflow_provider_etlsql.tsql.tokens import Reader
+from airflow_provider_etlsql.tsql.types import MAX
 
 Action = Callable[[Storage], None]
 
@@ -47,7 +51,7 @@ def read(reader: Reader) -> Action:
         if word := reader.one_of("DROP COLUMN", "DROP CONSTRAINT"):
             return partial(_drop_column if word == "DROP COLUMN" else _drop_part, name=table, item=reader.identifier())
     reader.position = start
-    altering = reader.at("ALTER") and reader.peek(1).key in ("VIEW", "PROC", "PROCEDURE")
+    altering = reader.at("ALTER") and reader.peek(1).key in ("VIEW", "FUNCTION", "PROC", "PROCEDURE")
     replacing = altering or reader.at("CREATE", "OR")
     if altering:
         first = reader.peek()
@@ -59,7 +63,7 @@ def read(reader: Reader) -> Action:
 
 def _read_drop(reader: Reader) -> Action:
     kind = reader.take().key
-    if kind not in ("TABLE", "VIEW", "PROC", "PROCEDURE", "SCHEMA", "INDEX"):
+    if kind not in ("TABLE", "VIEW", "FUNCTION", "PROC", "PROCEDURE", "SCHEMA", "INDEX"):
         raise UnsupportedError(f"DROP {kind}")
     optional = reader.accept("IF", "EXISTS")
     if kind == "SCHEMA":
@@ -77,7 +81,7 @@ def _create(storage: Storage, statement: Statement, replacing: bool) -> None:
     elif isinstance(statement, Addition):
         old = storage.table(statement.table)
         _replace(storage, old, replace(old, columns=old.columns + statement.columns, parts=old.parts + statement.parts))
-    elif isinstance(statement, Table | Module) and statement.kind in ("table", "view", "procedure"):
+    elif isinstance(statement, Table | Module) and statement.kind in ("table", "view", "function", "procedure"):
         existing = storage.get(statement.name)
         if existing and not (replacing and existing.kind == statement.kind):
             raise DatabaseError(f"There is already an object named {statement.name} in the database.")
@@ -97,13 +101,11 @@ def _create(storage: Storage, statement: Statement, replacing: bool) -> None:
 
 
 def _create_module(storage: Storage, module: Module, replacing: bool) -> None:
-    from airflow_provider_etlsql.backends.embedded.statements import read_procedure
-
+    """What is outside the subset is stored all the same, and fails when it is used."""
     storage.save(module, module.name if replacing else None)
     if module.kind == "view":
-        storage.run(f"DESCRIBE {Translator(storage).view(module).sql}")
-    else:
-        read_procedure(module.sql)
+        with suppress(UnsupportedError):
+            storage.run(f"DESCRIBE {Translator(storage).view(module).sql}")
 
 
 def _replace(storage: Storage, old: Table | None, new: Table) -> None:
@@ -171,7 +173,36 @@ def _alter_column(storage: Storage, name: Name, column: Column) -> None:
     table = storage.table(name)
     old = _column(table, column.name)
     new = replace(old, type=column.type, nullable=column.nullable, collation=column.collation, sparse=column.sparse)
+    if not old.writable or any(old.name.lower() in names_in(each.computed) for each in table.columns):
+        raise DatabaseError(f"Cannot alter {old.name!r}: it is computed, a rowversion, or used by a computed column.")
+    parts = [part for part in table.parts if uses_column(part, old.name)]
+    parts += [key for key, columns in _referenced(storage, table) if old.name.lower() in columns]
+    for part in parts:
+        if not _allows(part, old, new):
+            raise DatabaseError(f"The object {part.name!r} is dependent on column {old.name!r}.")
     _replace(storage, table, replace(table, columns=tuple(new if each is old else each for each in table.columns)))
+
+
+def _allows(part: Part, old: Column, new: Column) -> bool:
+    """Whether SQL Server alters a column while this index or constraint uses it."""
+    same_kind = new.type.name == old.type.name and (new.type.length == MAX) == (old.type.length == MAX)
+    if isinstance(part, Default):
+        return same_kind
+    if not same_kind or new.collation != old.collation:
+        return False
+    resizable = new.type.name in ("varchar", "nvarchar", "varbinary") and not isinstance(part, ForeignKey)
+    if new.type != old.type and not resizable:
+        return False
+    if isinstance(part, Index):
+        loosens = new.nullable and part.kind != "PRIMARY KEY"
+        return new.type.length >= old.type.length and (new.nullable == old.nullable or loosens)
+    return True
+
+
+def _referenced(storage: Storage, table: Table) -> Iterator[tuple[ForeignKey, set[str]]]:
+    """The foreign keys to a table, each with the columns that it refers to, in lower case."""
+    for _, key in references(storage, table):
+        yield key, {name.lower() for name in key.parent_columns or table.primary_key}
 
 
 def _drop_column(storage: Storage, name: Name, item: str) -> None:
@@ -188,6 +219,11 @@ def _drop_part(storage: Storage, name: Name, item: str, optional: bool = False) 
     parts = tuple(part for part in table.parts if (part.name or "").lower() != item.lower())
     if parts == table.parts and not optional:
         raise DatabaseError(f"The table {name} has no constraint or index {item!r}.")
+    keys = [{column.lower() for column in part.columns} for part in parts if isinstance(part, Index) and part.unique]
+    dropped = [part for part in table.all(Index) if part not in parts]
+    for key, columns in _referenced(storage, table):
+        if columns not in keys and any(columns == set(map(str.lower, index.columns)) for index in dropped):
+            raise DatabaseError(f"The key {item!r} is referenced by the foreign key {key.name!r}.")
     storage.save(replace(table, parts=parts), name)
 
 
@@ -206,7 +242,7 @@ def _drop(storage: Storage, name: Name, kind: str, optional: bool) -> None:
 def _drop_schema(storage: Storage, schema: str, optional: bool) -> None:
     if any(each.name.schema.lower() == schema.lower() for each in storage.everything(mentioning=schema)):
         raise DatabaseError(f"Cannot drop the schema {schema!r}, because it holds objects.")
-    storage.run(f"DROP SCHEMA {'IF EXISTS' * optional} {storage.schema_path(schema)}")
+    storage.run(f"DROP SCHEMA {'IF EXISTS' if optional else ''} {storage.schema_path(schema)}")
 
 
 def _truncate(storage: Storage, name: Name) -> None:

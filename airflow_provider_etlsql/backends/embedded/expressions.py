@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from airflow_provider_etlsql.backends.embedded import functions
 from airflow_provider_etlsql.backends.embedded.arithmetic import calculate
-from airflow_provider_etlsql.backends.embedded.syntax import FUNCTION_MARK, Node, data_type, only, unsupported
+from airflow_provider_etlsql.backends.embedded.syntax import FUNCTION_MARK, Node, data_type, only, shown, unsupported
 from airflow_provider_etlsql.backends.embedded.values import (
     BIGINT,
     BIT,
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not, exp.Escape)
 _GLOBALS = {
     "dbts": functions.SCALARS["min_active_rowversion"](),
     "rowcount": Value("CAST($rowcount AS INTEGER)", INT),
@@ -63,9 +64,17 @@ class Scope:
     grouped_text: frozenset[str] = frozenset()
 
     def value(self, node: Node) -> Value:
+        if isinstance(node.unnest(), _CONDITIONS):
+            raise DatabaseError(f"A condition cannot stand where a value is expected: {shown(node)}. Use CASE.")
         value = self._translate(node)
         # Text is grouped by its key, so any of a group's spellings stands for it.
         return replace(value, sql=f"any_value({value.sql})") if value.sql in self.grouped_text else value
+
+    def condition(self, node: Node) -> str:
+        sql = self._translate(node).sql
+        if not isinstance(node.unnest(), _CONDITIONS):
+            raise DatabaseError(f"A value cannot stand where a condition is expected: {shown(node)}. Compare it.")
+        return sql
 
     def column(self, name: str, alias: str = "") -> Value:
         visible = [
@@ -87,7 +96,7 @@ class Scope:
         if kind in _COMPARISONS:
             return _compare(self.value(node.this), _COMPARISONS[kind], self.value(node.expression))
         if kind in (exp.And, exp.Or):
-            operands = (self.value(each).sql for each in node.flatten())
+            operands = map(self.condition, node.flatten())
             return Value("(" + f" {node.key.upper()} ".join(operands) + ")", BIT)
         method = getattr(self, f"_{node.key}", None)
         if method is None:
@@ -98,7 +107,7 @@ class Scope:
         return self.column(node.name, node.table)
 
     def _paren(self, node: Node) -> Value:
-        return self.value(node.this)
+        return self._translate(node.this)
 
     def _null(self, _: Node) -> Value:
         return Value("NULL", NULL)
@@ -132,12 +141,13 @@ class Scope:
         return replace(value, sql=f"(-{value.sql})")
 
     def _not(self, node: Node) -> Value:
-        return Value(f"(NOT {self.value(node.this).sql})", BIT)
+        return Value(f"(NOT {self.condition(node.this)})", BIT)
 
     def _is(self, node: Node) -> Value:
         if not isinstance(node.expression, exp.Null):
             raise unsupported(node)
-        return Value(f"({self.value(node.this).sql} IS {'NOT ' * bool(node.args.get('negate'))}NULL)", BIT)
+        test = "IS NOT NULL" if node.args.get("negate") else "IS NULL"
+        return Value(f"({self.value(node.this).sql} {test})", BIT)
 
     def _between(self, node: Node) -> Value:
         only(node, "this", "low", "high")
@@ -176,7 +186,7 @@ class Scope:
         test = f"{'LIKE' if value.case_sensitive else 'ILIKE'} ({checked}){escape}"
         # Trailing spaces count in a Unicode match only.
         sql = f"{value.sql} {test}" + ("" if value.type.is_unicode else f" OR rtrim({value.sql}, ' ') {test}")
-        return Value(f"({'NOT ' * bool(node.args.get('negate'))}({sql}))", BIT)
+        return Value(f"(NOT ({sql}))" if node.args.get("negate") else f"({sql})", BIT)
 
     def _escape(self, node: Node) -> Value:
         if not isinstance(node.this, exp.Like):
@@ -185,9 +195,10 @@ class Scope:
 
     def _case(self, node: Node) -> Value:
         branches = node.args["ifs"]
-        tests = [self.value(branch.this) for branch in branches]
         if node.this:
-            tests = [_compare(self.value(node.this), "=", test) for test in tests]
+            tests = [_compare(self.value(node.this), "=", self.value(branch.this)).sql for branch in branches]
+        else:
+            tests = [self.condition(branch.this) for branch in branches]
         otherwise = node.args.get("default") or exp.Null()
         return _choose(tests, [self.value(each) for each in (*(b.args["true"] for b in branches), otherwise)])
 
@@ -214,21 +225,26 @@ class Scope:
             raise unsupported(node)
         keys = ", ".join(self.value(each).key for each in node.args.get("partition_by") or [])
         terms = node.args["order"].expressions if node.args.get("order") else []
-        order = ", ".join(self.value(term.this).order + " DESC" * bool(term.args.get("desc")) for term in terms)
+        order = ", ".join(order_term(self.value(term.this), term) for term in terms)
         return self._anonymous(node.this, f"OVER ({keys and f'PARTITION BY {keys}'} {order and f'ORDER BY {order}'})")
 
     def _anonymous(self, node: Node, over: str = "") -> Value:
         name, arguments = re.sub(f"^{re.escape(FUNCTION_MARK)}", "", node.name).lower(), list(node.expressions)
-        if name in functions.RANKINGS and over:
+        if name in functions.RANKINGS:
+            if arguments or "ORDER BY" not in over:
+                raise DatabaseError(f"{name.upper()} takes no arguments, and needs OVER with ORDER BY.")
             return Value(f"({name}() {over})", BIGINT)
         if name in functions.AGGREGATES and len(arguments) == 1:
             distinct = isinstance(arguments[0], exp.Distinct)
             argument = arguments[0].expressions[0] if distinct else arguments[0]
+            if argument.is_star and not name.startswith("count"):
+                raise DatabaseError(f"{name.upper()} needs a value, not *.")
+            if distinct and (over or len(arguments[0].expressions) > 1):
+                raise DatabaseError(f"{name.upper()} with DISTINCT takes one value, and no OVER.")
             scope = self if over else replace(self, grouped_text=frozenset())
             return functions.aggregate(name, None if argument.is_star else scope.value(argument), distinct, over)
         if name == "iif" and len(arguments) == 3:
-            test, *results = map(self.value, arguments)
-            return _choose([test], results)
+            return _choose([self.condition(arguments[0])], [self.value(each) for each in arguments[1:]])
         if name not in functions.SCALARS or over:
             raise UnsupportedError(f"the function {name.upper()}")
         part = [functions.date_part(arguments.pop(0).name)] if name in ("dateadd", "datediff") and arguments else []
@@ -239,13 +255,17 @@ class Scope:
             raise UnsupportedError(f"{name.upper()} with {len(node.expressions)} arguments") from None
 
 
+def order_term(value: Value, term: Node) -> str:
+    return f"{value.order} DESC" if term.args.get("desc") else value.order
+
+
 def _compare(left: Value, operator: str, right: Value) -> Value:
     left, right = unify([left, right])
     sql = f"{left.key} {operator} {right.key}" if operator in ("=", "<>") else f"{left.order} {operator} {right.order}"
     return Value(f"({sql})", BIT)
 
 
-def _choose(tests: list[Value], results: list[Value]) -> Value:
+def _choose(tests: list[str], results: list[Value]) -> Value:
     *results, otherwise = unify(results)
-    branches = " ".join(f"WHEN {test.sql} THEN {result.sql}" for test, result in zip(tests, results, strict=True))
+    branches = " ".join(f"WHEN {test} THEN {result.sql}" for test, result in zip(tests, results, strict=True))
     return replace(otherwise, sql=f"CASE {branches} ELSE {otherwise.sql} END")

@@ -25,8 +25,8 @@ from airflow_provider_etlsql.backends.embedded.statements import (
 )
 from airflow_provider_etlsql.backends.embedded.storage import Storage
 from airflow_provider_etlsql.backends.embedded.syntax import Node, parse, parse_expression
-from airflow_provider_etlsql.backends.embedded.values import BIT, INT, NULL, TEXT, Value, convert, duck_type
-from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError
+from airflow_provider_etlsql.backends.embedded.values import INT, NULL, TEXT, Value, convert, duck_type
+from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, UnsupportedError
 from airflow_provider_etlsql.tsql.model import Module, Parameter
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.scripts import with_named_parameters
@@ -91,7 +91,12 @@ class Interpreter:
 
     def procedure(self, name: Name) -> tuple[list[Parameter], list[Statement]] | None:
         found = self.storage.get(name)
-        return read_procedure(found.sql) if isinstance(found, Module) and found.kind == "procedure" else None
+        if not isinstance(found, Module) or found.kind != "procedure":
+            return None
+        try:
+            return read_procedure(found.sql)
+        except EtlSqlError as error:
+            raise EtlSqlError(f"The procedure {name} cannot run. {error}") from None
 
     def call(self, name: Name, frame: Frame, code: list[int]) -> Results:
         """Run a procedure whose given parameters are in the frame. Its return code is appended to `code`."""
@@ -132,17 +137,21 @@ class Interpreter:
                 case Assign(variable, expression, sql_type):
                     target = sql_type or frame.type_of(variable)
                     frame.declare(variable, target, self._evaluate(expression, target, frame) if expression else None)
+                    if expression:
+                        self.storage.rowcount = 1
                 case If(condition, then, otherwise):
-                    yield from self._run(then if self._evaluate(condition, BIT, frame) else otherwise, frame)
+                    yield from self._run(then if self._holds(condition, frame) else otherwise, frame)
                 case Exec():
                     yield from self._exec(statement, frame)
                 case Command():
                     self._command(statement, frame)
+                    self.storage.rowcount = 0
 
     def _define(self, action: ddl.Action) -> None:
         self._translated.clear()
         with self.storage.atomic():
             action(self.storage)
+        self.storage.rowcount = 0
 
     def _translate(self, key: object, frame: Frame, how: Callable[[Translator], T]) -> T:
         """Translate once for each batch, however often a procedure is called in it."""
@@ -157,6 +166,12 @@ class Interpreter:
             (expression, to), frame, lambda t: convert(Scope(t).value(parse_expression(expression)), to)
         )
         return self.storage.one(f"SELECT {value.sql}", frame.values)
+
+    def _holds(self, condition: str, frame: Frame) -> bool:
+        sql = self._translate(("IF", condition), frame, lambda t: Scope(t).condition(parse_expression(condition)))
+        holds = bool(self.storage.one(f"SELECT {sql}", frame.values))
+        self.storage.rowcount = 0
+        return holds
 
     def _dml(self, sql: str, frame: Frame) -> Results:
         node = parse(sql)
@@ -209,7 +224,11 @@ class Interpreter:
             case "PRINT", (message,):
                 log.info("%s", self._evaluate(message, TEXT, frame) or "")
             case "RETURN", operands:
-                raise _Return(self._evaluate(operands[0], INT, frame) or 0 if operands else 0)
+                code = self._evaluate(operands[0], INT, frame) if operands else 0
+                self.storage.rowcount = 1
+                raise _Return(code or 0)
+            case "SET", _:
+                pass  # These options change nothing here.
             case "THROW", (number, message, _):
                 raise DatabaseError(self._evaluate(message, TEXT, frame), self._evaluate(number, INT, frame))
             case "IDENTITY_INSERT", operands:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from airflow_provider_etlsql.backends.embedded.expressions import Relation, Scope
+from airflow_provider_etlsql.backends.embedded.expressions import Relation, Scope, order_term
 from airflow_provider_etlsql.backends.embedded.storage import Storage, stored_name
 from airflow_provider_etlsql.backends.embedded.syntax import (
     Node,
@@ -49,10 +49,13 @@ class Translator:
         ctes = dict(outer.ctes) if outer else {}
         for cte in node.args["with_"].expressions if node.args.get("with_") else []:
             query = self.query(cte.this, Scope(self, ctes={**ctes, cte.alias.lower(): None}))
-            ctes[cte.alias.lower()] = _renamed(query, cte.alias_column_names)
+            ctes[cte.alias.lower()] = _as_table(query, cte.alias, cte.alias_column_names)
         return Scope(self, outer=outer, ctes=ctes)
 
     def query(self, node: Node, outer: Scope | None = None) -> Query:
+        is_paged = node.args.get("limit") or node.args.get("offset")
+        if outer and node.args.get("order") and not is_paged and not isinstance(node.parent, exp.Insert):
+            raise DatabaseError("ORDER BY needs TOP or OFFSET in a view, a subquery or a common table expression.")
         if isinstance(node, exp.Subquery):
             only(node, "this", "alias", "joins")
             return self.query(node.this, outer)
@@ -81,11 +84,13 @@ class Translator:
         body += where_clause(node, scope)
         if group := node.args.get("group"):
             only(group, "expressions")
+            if not all(each.find(exp.Column) and not each.find(exp.Select) for each in group.expressions):
+                raise DatabaseError("Each GROUP BY expression must use a column, and no subquery.")
             keys = [scope.value(each) for each in group.expressions]
             body += " GROUP BY " + ", ".join(key.key for key in keys)
             scope = replace(scope, grouped_text=frozenset(key.sql for key in keys if key.key != key.sql))
         if having := node.args.get("having"):
-            body += f" HAVING {scope.value(having.this).sql}"
+            body += f" HAVING {scope.condition(having.this)}"
         columns = [column for item in items for column in _outputs(item, scope)]
         query = Query(f"SELECT {_select_list(columns)}{body}", columns)
         if node.args.get("distinct"):
@@ -99,9 +104,13 @@ class Translator:
             only(join, "this", "on", "side", "kind")
             if join.this.args.get("joins"):
                 raise UnsupportedError("nested joins")
+            if join.kind not in ("", "INNER", "OUTER", "CROSS"):
+                raise unsupported(join)
             source = self._source(join.this, scope)
             if on := join.args.get("on"):
-                sql += f" {join.side} JOIN {source} ON {scope.value(on).sql}"
+                sql += f" {join.side} JOIN {source} ON {scope.condition(on)}"
+            elif join.side or join.kind not in ("", "CROSS"):
+                raise DatabaseError("The JOIN needs ON.")
             else:
                 sql += f" CROSS JOIN {source}" if join.kind else f", {source}"
         return sql
@@ -138,19 +147,24 @@ class Translator:
         reader.accept("WITH", "SCHEMABINDING")
         reader.expect("AS")
         self._open_views.append(view)
-        query = _renamed(self.query(parse(reader.until(";"))), names)
+        query = _as_table(self.query(parse(reader.until(";")), Scope(self)), view.name.name, names)
         self._open_views.pop()
         return query
 
     def _source(self, node: Node, scope: Scope) -> str:
         if isinstance(node, exp.Subquery | exp.Values):
+            if not node.alias:
+                raise DatabaseError("A subquery in FROM needs an alias.")
             found: Query | Table = self.query(node, replace(scope, relations=[]))
         else:
             found = self._named(node, scope)
+        alias = node.alias_or_name
+        if node.alias and any(each.alias.lower() == alias.lower() for each in scope.relations):
+            raise DatabaseError(f"The alias {alias!r} is used more than once in a FROM clause.")
         if isinstance(found, Table):
-            sql, relation = self.stored(found, node.alias_or_name)
+            sql, relation = self.stored(found, alias)
         else:
-            sql, relation = self.derived(_renamed(found, node.alias_column_names), node.alias_or_name)
+            sql, relation = self.derived(_as_table(found, alias, node.alias_column_names), alias)
         scope.relations.append(relation)
         return sql
 
@@ -196,7 +210,7 @@ class Translator:
 
 
 def where_clause(node: Node, scope: Scope) -> str:
-    return f" WHERE {scope.value(node.args['where'].this).sql}" if node.args.get("where") else ""
+    return f" WHERE {scope.condition(node.args['where'].this)}" if node.args.get("where") else ""
 
 
 def _select_list(columns: Columns) -> str:
@@ -215,12 +229,13 @@ def _outputs(item: Node, scope: Scope) -> Columns:
     return [(item.name if isinstance(item, exp.Column) else "", scope.value(item))]
 
 
-def _renamed(query: Query, names: list[str]) -> Query:
+def _as_table(query: Query, alias: str, names: list[str]) -> Query:
     if names and len(names) != len(query.columns):
         raise DatabaseError(f"{len(names)} column names were given for {len(query.columns)} columns.")
-    return (
-        Query(query.sql, [(n, value) for n, (_, value) in zip(names, query.columns, strict=True)]) if names else query
-    )
+    names = names or [name for name, _ in query.columns]
+    if not all(names) or len({name.lower() for name in names}) < len(names):
+        raise DatabaseError(f"Each column of {alias!r} needs a name of its own.")
+    return Query(query.sql, [(name, value) for name, (_, value) in zip(names, query.columns, strict=True)])
 
 
 def _order_and_paging(node: Node, columns: Columns, scope: Scope, moved: Mapping[str, Value] | None = None) -> str:
@@ -229,19 +244,24 @@ def _order_and_paging(node: Node, columns: Columns, scope: Scope, moved: Mapping
     for term in node.args["order"].expressions if node.args.get("order") else []:
         if term.this.is_int and 0 < int(term.this.name) <= len(columns):
             value = columns[int(term.this.name) - 1][1]
+        elif isinstance(term.this, exp.Literal | exp.Null | exp.Parameter):
+            raise DatabaseError(f"ORDER BY {term.this.sql()} is neither a column nor the position of one.")
         elif isinstance(term.this, exp.Column) and not term.this.table and term.this.name.lower() in by_name:
             value = by_name[term.this.name.lower()]
         else:
             value = scope.value(term.this)
             value = (moved or {}).get(value.sql, value)
         if not value.sql.isdecimal():  # DuckDB would take a constant for a position.
-            terms.append(value.order + " DESC" * bool(term.args.get("desc")))
+            terms.append(order_term(value, term))
     sql = f" ORDER BY {', '.join(terms)}" if terms else ""
-    if limit := node.args.get("limit"):
+    limit, offset = node.args.get("limit"), node.args.get("offset")
+    if (offset and not node.args.get("order")) or (limit and isinstance(limit, exp.Fetch) != bool(offset)):
+        raise DatabaseError("OFFSET needs ORDER BY, and FETCH needs OFFSET. Neither goes with TOP.")
+    if limit:
         options = limit.args.get("limit_options")
         if options and (options.args.get("percent") or options.args.get("with_ties")):
             raise UnsupportedError("TOP with PERCENT or WITH TIES")
         sql += f" LIMIT {scope.value(limit.args.get('count') or limit.expression).sql}"
-    if offset := node.args.get("offset"):
+    if offset:
         sql += f" OFFSET {scope.value(offset.expression).sql}"
     return sql

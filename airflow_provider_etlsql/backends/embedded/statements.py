@@ -74,7 +74,7 @@ class Exec:
 
 @dataclass(frozen=True)
 class Command:
-    """PRINT, RETURN, THROW, IDENTITY_INSERT or a transaction statement, with the text of its operands."""
+    """PRINT, RETURN, THROW, a SET option or a transaction statement, with the text of its operands."""
 
     word: str
     operands: tuple[str, ...] = ()
@@ -172,7 +172,9 @@ def _read_set(reader: Reader) -> Iterator[Statement]:
     if reader.accept("IDENTITY_INSERT"):
         table = Name.read(reader)
         yield Command("IDENTITY_INSERT", (table.sql,) if reader.take().key == "ON" else ())
-    elif not reader.one_of(*_HARMLESS_SETTINGS):
+    elif reader.one_of(*_HARMLESS_SETTINGS):
+        yield Command("SET")
+    else:
         variable, operator = _read_variable(reader), reader.take().key
         expression = reader.until(*_STARTS)
         yield Assign(variable, expression if operator == "=" else f"@{variable} {operator[0]} ({expression})")

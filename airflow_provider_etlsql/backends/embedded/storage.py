@@ -57,6 +57,8 @@ class Storage:
             self.connection = duckdb.connect(path, config=_SETTINGS)
         self.depth = 0  # @@TRANCOUNT
         self.rowcount = 0
+        self._used_identities: dict[Name, int] = {}  # in the open transaction; a rollback does not give them back
+        self._redefined: set[Name] = set()  # in the open transaction, so that their later values do not count
         self._file = ""
         self._file = identifier(self.one("SELECT current_database()"))
         self._definitions = f"{self._file}.etlsql.definitions"
@@ -105,6 +107,7 @@ class Storage:
     def begin(self) -> None:
         if self.depth == 0:
             self.run("BEGIN")
+            self._used_identities, self._redefined = {}, set()
         self.depth += 1
 
     def commit(self) -> None:
@@ -118,6 +121,8 @@ class Storage:
         if self.depth:
             self.depth = 0
             self.run("ROLLBACK")
+            for name, value in list(self._used_identities.items()):
+                self.set_last_identity(name, value)
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
@@ -164,6 +169,7 @@ class Storage:
     def save(self, definition: Table | Module, replacing: Name | None = None) -> None:
         values = {**_key(replacing or definition.name), "sql": "\n".join(render.create(definition))}
         values["new_schema"], values["new_name"] = definition.name.key
+        self._redefined.add(definition.name)
         if replacing:
             self.run(
                 f"UPDATE {self._definitions} SET schema = $new_schema, name = "
@@ -180,6 +186,10 @@ class Storage:
         return self.one(f"SELECT last_identity FROM {self._definitions} WHERE {_THIS}", _key(name))  # type: ignore[no-any-return]
 
     def set_last_identity(self, name: Name, value: int | None) -> None:
+        if value is None:
+            self._redefined.add(name)
+        elif name not in self._redefined:
+            self._used_identities[name] = value
         self.run(f"UPDATE {self._definitions} SET last_identity = $value WHERE {_THIS}", {**_key(name), "value": value})
 
 

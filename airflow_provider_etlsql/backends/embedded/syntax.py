@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -11,7 +12,7 @@ from sqlglot import exp
 
 from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError
 from airflow_provider_etlsql.tsql.names import Name
-from airflow_provider_etlsql.tsql.tokens import Reader
+from airflow_provider_etlsql.tsql.tokens import Reader, Token
 from airflow_provider_etlsql.tsql.types import SqlType
 
 Node = Any  # sqlglot's nodes hold their children in an untyped dictionary
@@ -23,10 +24,18 @@ _BEFORE_A_BRACKET = frozenset(
     "ELSE WHEN CASE BY UNION ALL ANY SOME EXCEPT INTERSECT DISTINCT HAVING BETWEEN LIKE OPTION GROUP PIVOT".split()
 )
 _BEFORE_A_COLUMN_LIST = frozenset({"INTO", "INSERT", "WITH", "AS", ")", "."})
+# What sqlglot takes from other dialects, and leaves no trace of in its tree. Any literal, variable or quoted name is 0.
+_OTHER_DIALECTS = re.compile(
+    r"(?<!\S)(LIMIT (0|ALL)|NULLS (FIRST|LAST)|(EXCEPT|INTERSECT) ALL|UNION DISTINCT|OFFSET 0 (FETCH|\)|$)"
+    r"|= =|::|, (FROM|\)|,|$)|NOTNULL|`|^(FROM|VALUES))(?!\S)"
+)
 
 
 @lru_cache(maxsize=256)
 def parse(sql: str) -> Node:
+    outline = " ".join(_outline(token) for token in Reader(sql).tokens)
+    if found := _OTHER_DIALECTS.search(outline):
+        raise DatabaseError(f"Incorrect syntax near {found.group().split()[0]!r}, which is not T-SQL: {sql[:200]}")
     try:
         return sqlglot.parse_one(_marked(sql), dialect="tsql")
     except sqlglot.errors.SqlglotError as error:
@@ -34,6 +43,10 @@ def parse(sql: str) -> Node:
         raise DatabaseError(
             f"Incorrect syntax near {near!r}, or T-SQL that the embedded backend does not support: {sql[:200]}"
         ) from None
+
+
+def _outline(token: Token) -> str:
+    return token.key if token.kind in ("word", "symbol", "end") else "0"
 
 
 def parse_expression(sql: str) -> Node:
@@ -71,8 +84,12 @@ def only(node: Node, *understood: str) -> None:
 
 
 def unsupported(node: Node) -> UnsupportedError:
-    shown = node.sql(dialect="tsql").strip().replace(FUNCTION_MARK, "")
-    return UnsupportedError(shown if len(shown) <= 80 else f"{shown[:80]}...")
+    return UnsupportedError(shown(node))
+
+
+def shown(node: Node) -> str:
+    sql: str = node.sql(dialect="tsql").strip().replace(FUNCTION_MARK, "")
+    return sql if len(sql) <= 80 else f"{sql[:80]}..."
 
 
 def table_name(node: Node) -> Name:
