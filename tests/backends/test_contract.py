@@ -215,6 +215,8 @@ def test_an_error_after_a_result_set_is_raised(db):
         ("CREATE TABLE x (a datetimeoffset)", "datetimeoffset"),
         ("CREATE TRIGGER x ON p AFTER INSERT AS PRINT 1", "trigger"),
         ("RAISERROR('no', 16, 1)", "RAISERROR"),
+        ("SELECT id::bigint FROM p", "::"),
+        ("SELECT id FROM p WHERE id = ANY (SELECT 1)", "ANY"),
         ("SELECT 1 FROM p SEMI JOIN p AS q ON q.id = p.id", "JOIN"),
     ],
 )

@@ -17,7 +17,10 @@ INVALID = {
     "SELECT id FROM p UNION DISTINCT SELECT n FROM p": "UNION",
     "SELECT id FROM p WHERE n == 1": "not T-SQL",
     "SELECT id FROM p WHERE n NOTNULL": "NOTNULL",
-    "SELECT id::bigint FROM p": "::",
+    "SELECT id FROM p WHERE n ISNULL": "ISNULL",
+    "SELECT id FROM p WHERE n IN ()": "'IN'",
+    "SELECT DISTINCT ON (n) id FROM p": "DISTINCT",
+    "SELECT * EXCEPT (n) FROM p": "'*'",
     "SELECT id, FROM p": "not T-SQL",
     "SELECT id FROM p ORDER BY id OFFSET 1": "OFFSET",
     "SELECT id FROM p ORDER BY id FETCH FIRST 1 ROWS ONLY": "FETCH needs OFFSET",
@@ -154,7 +157,7 @@ def test_modules_outside_the_subset_deploy_and_fail_when_used(db, tmp_path):
         "tries": "CREATE PROCEDURE dbo.tries AS BEGIN TRY SELECT 1 END TRY BEGIN CATCH END CATCH",
         "f": "CREATE FUNCTION dbo.f (@n int) RETURNS int AS BEGIN RETURN @n END",
         "v": "CREATE VIEW dbo.v AS SELECT FORMAT(1, 'N') AS a",
-        "w": "CREATE VIEW dbo.w AS SELECT a FROM dbo.v",
+        "w": "CREATE VIEW dbo.w WITH VIEW_METADATA AS SELECT a FROM dbo.v",
     }
     for name, sql in modules.items():
         (project / f"{name}.sql").write_text(sql)
@@ -172,3 +175,9 @@ def test_modules_outside_the_subset_deploy_and_fail_when_used(db, tmp_path):
     db.run("DROP FUNCTION dbo.f")
     with db.database.open() as backend:
         assert [each.name.name for each in backend.catalog()] == ["tries", "v", "w"]
+
+
+def test_a_view_with_check_option_is_stored(db):
+    db.run(TABLE, "CREATE VIEW v AS SELECT id FROM p WITH CHECK OPTION;")
+    with pytest.raises(EtlSqlError, match="does not support WITH CHECK OPTION"):
+        db.rows("SELECT id FROM v")

@@ -64,9 +64,9 @@ class Scope:
     grouped_text: frozenset[str] = frozenset()
 
     def value(self, node: Node) -> Value:
+        value = self._translate(node)
         if isinstance(node.unnest(), _CONDITIONS):
             raise DatabaseError(f"A condition cannot stand where a value is expected: {shown(node)}. Use CASE.")
-        value = self._translate(node)
         # Text is grouped by its key, so any of a group's spellings stands for it.
         return replace(value, sql=f"any_value({value.sql})") if value.sql in self.grouped_text else value
 

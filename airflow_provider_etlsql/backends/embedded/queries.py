@@ -144,18 +144,21 @@ class Translator:
         reader.take()
         reader.dotted()
         names = reader.listed(reader.identifier) if reader.at("(") else []
-        reader.accept("WITH", "SCHEMABINDING")
+        reader.until("AS")
         reader.expect("AS")
+        body = reader.until(";")
+        if [token.key for token in reader.tokens[: reader.position][-2:]] == ["CHECK", "OPTION"]:
+            raise UnsupportedError("WITH CHECK OPTION")
         self._open_views.append(view)
-        query = _as_table(self.query(parse(reader.until(";")), Scope(self)), view.name.name, names)
+        query = _as_table(self.query(parse(body), Scope(self)), view.name.name, names)
         self._open_views.pop()
         return query
 
     def _source(self, node: Node, scope: Scope) -> str:
         if isinstance(node, exp.Subquery | exp.Values):
+            found: Query | Table = self.query(node, replace(scope, relations=[]))
             if not node.alias:
                 raise DatabaseError("A subquery in FROM needs an alias.")
-            found: Query | Table = self.query(node, replace(scope, relations=[]))
         else:
             found = self._named(node, scope)
         alias = node.alias_or_name

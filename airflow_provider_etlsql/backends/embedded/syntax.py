@@ -27,13 +27,15 @@ _BEFORE_A_COLUMN_LIST = frozenset({"INTO", "INSERT", "WITH", "AS", ")", "."})
 # What sqlglot takes from other dialects, and leaves no trace of in its tree. Any literal, variable or quoted name is 0.
 _OTHER_DIALECTS = re.compile(
     r"(?<!\S)(LIMIT (0|ALL)|NULLS (FIRST|LAST)|(EXCEPT|INTERSECT) ALL|UNION DISTINCT|OFFSET 0 (FETCH|\)|$)"
-    r"|= =|::|, (FROM|\)|,|$)|NOTNULL|`|^(FROM|VALUES))(?!\S)"
+    r"|DISTINCT ON|\* EXCEPT|IN \( \)|= =|, (FROM|\)|,|$)|NOTNULL|ISNULL(?! \()|`|^(FROM|VALUES))(?!\S)"
 )
 
 
 @lru_cache(maxsize=256)
 def parse(sql: str) -> Node:
     outline = " ".join(_outline(token) for token in Reader(sql).tokens)
+    if "::" in outline:
+        raise UnsupportedError("the operator ::")
     if found := _OTHER_DIALECTS.search(outline):
         raise DatabaseError(f"Incorrect syntax near {found.group().split()[0]!r}, which is not T-SQL: {sql[:200]}")
     try:
