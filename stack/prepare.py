@@ -12,7 +12,7 @@ from airflow_provider_etlsql.backends.connection import from_text
 from airflow_provider_etlsql.demo import data, sample
 from airflow_provider_etlsql.demo.home import EXAMPLES, as_connection
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.schema.deploy import deploy
+from airflow_provider_etlsql.schema.deploy.deploying import deploy
 from airflow_provider_etlsql.tsql.names import Name, quote
 
 

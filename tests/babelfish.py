@@ -3,8 +3,8 @@
 import re
 
 from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
+from airflow_provider_etlsql.schema.compare.ordering import dependants, ranks
 from airflow_provider_etlsql.schema.objects import module_sql
-from airflow_provider_etlsql.schema.ordering import dependants, ranks
 from airflow_provider_etlsql.tsql.model import Module
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.tokens import Reader

@@ -7,9 +7,9 @@ from pathlib import Path
 from airflow_provider_etlsql.backends.connection import Database, EmbeddedFile
 from airflow_provider_etlsql.load.loader import load
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.schema.deploy import deploy
+from airflow_provider_etlsql.schema.deploy.deploying import deploy
+from airflow_provider_etlsql.schema.deploy.planning import plan
 from airflow_provider_etlsql.schema.options import DeployOptions
-from airflow_provider_etlsql.schema.planning import plan
 from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection

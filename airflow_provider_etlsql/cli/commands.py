@@ -151,7 +151,7 @@ def call(arguments: Namespace) -> None:
 
 
 def plan(arguments: Namespace) -> int:
-    from airflow_provider_etlsql.schema.planning import plan
+    from airflow_provider_etlsql.schema.deploy.planning import plan
 
     scratch = _optional(arguments.scratch_conn)
     result = plan(resolve(arguments.conn), arguments.project, gather(DeployOptions, arguments), scratch)
@@ -160,7 +160,7 @@ def plan(arguments: Namespace) -> int:
 
 
 def deploy(arguments: Namespace) -> None:
-    from airflow_provider_etlsql.schema.deploy import deploy
+    from airflow_provider_etlsql.schema.deploy.deploying import deploy
 
     scratch = _optional(arguments.scratch_conn)
     result = deploy(
@@ -170,7 +170,7 @@ def deploy(arguments: Namespace) -> None:
 
 
 def extract(arguments: Namespace) -> None:
-    from airflow_provider_etlsql.schema.extract import extract
+    from airflow_provider_etlsql.schema.read.extract import extract
 
     result = extract(resolve(arguments.conn), arguments.folder, arguments.overwrite)
     print(

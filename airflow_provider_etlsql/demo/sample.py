@@ -13,7 +13,7 @@ from airflow_provider_etlsql.demo.home import EXAMPLES
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.loader import load
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.schema.planning import plan
+from airflow_provider_etlsql.schema.deploy.planning import plan
 from airflow_provider_etlsql.sources.files import File, FileSource
 from airflow_provider_etlsql.sources.locations.http import download
 from airflow_provider_etlsql.sources.options import FileOptions

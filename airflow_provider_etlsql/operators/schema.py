@@ -62,8 +62,8 @@ class SchemaDeployOperator(EtlSqlOperator):
         return map(str, self.variables.values()) if isinstance(self.variables, Mapping) else ()
 
     def work(self, context: Context) -> dict[str, object]:
-        from airflow_provider_etlsql.schema.deploy import deploy
-        from airflow_provider_etlsql.schema.planning import plan
+        from airflow_provider_etlsql.schema.deploy.deploying import deploy
+        from airflow_provider_etlsql.schema.deploy.planning import plan
 
         if self.action not in _ACTIONS:
             raise EtlSqlError(f"action is {self.action!r}. Use one of: {', '.join(_ACTIONS)}.")

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.schema.compare import compare
-from airflow_provider_etlsql.schema.project import read_project
-from airflow_provider_etlsql.schema.renames import apply_renames
+from airflow_provider_etlsql.schema.compare.differ import compare
+from airflow_provider_etlsql.schema.compare.renames import apply_renames
+from airflow_provider_etlsql.schema.read.project import read_project
 from airflow_provider_etlsql.tsql.model import Module, Owned
 from tests.database import Db
 

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.schema.extract import extract
-from airflow_provider_etlsql.schema.planning import plan
+from airflow_provider_etlsql.schema.deploy.planning import plan
+from airflow_provider_etlsql.schema.read.extract import extract
 from tests.conftest import on_babelfish
 from tests.support import ROOT
 

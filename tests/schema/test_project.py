@@ -2,7 +2,7 @@ import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.schema.objects import describe
-from airflow_provider_etlsql.schema.project import read_project
+from airflow_provider_etlsql.schema.read.project import read_project
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.scripts import batches
 from tests.database import Db

@@ -11,11 +11,12 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.schema import approval, script_checks
+from airflow_provider_etlsql.schema.compare.steps import Plan
+from airflow_provider_etlsql.schema.deploy import approval
+from airflow_provider_etlsql.schema.deploy.planning import Known, Planner, done_renames, hiding_variables
 from airflow_provider_etlsql.schema.options import DeployOptions
-from airflow_provider_etlsql.schema.planning import Known, Planner, done_renames, hiding_variables
-from airflow_provider_etlsql.schema.sqlcmd import SqlBatch
-from airflow_provider_etlsql.schema.steps import Plan
+from airflow_provider_etlsql.schema.read import script_checks
+from airflow_provider_etlsql.schema.read.sqlcmd import SqlBatch
 from airflow_provider_etlsql.store import work_schema
 
 log = logging.getLogger(__name__)

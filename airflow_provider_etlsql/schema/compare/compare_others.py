@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from airflow_provider_etlsql.schema.compare.steps import Phase, Risk, Step
 from airflow_provider_etlsql.schema.objects import ATTACHMENTS, describe
-from airflow_provider_etlsql.schema.steps import Phase, Risk, Step
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import (
     AliasType,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from airflow_provider_etlsql.schema import compare_others, ordering
-from airflow_provider_etlsql.schema.compare_tables import drop_part, part_label
-from airflow_provider_etlsql.schema.comparison import Comparison
+from airflow_provider_etlsql.schema.compare import compare_others, ordering
+from airflow_provider_etlsql.schema.compare.comparison import Comparison
+from airflow_provider_etlsql.schema.compare.table_changes import drop_part, part_label
 from airflow_provider_etlsql.schema.objects import ATTACHMENTS, describe, matches, name_of
 from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Module, Sequence, Table, Unmanaged
 

@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from airflow_provider_etlsql.redaction import without_variables
-from airflow_provider_etlsql.schema.sqlcmd import Place
+from airflow_provider_etlsql.schema.read.sqlcmd import Place
 from airflow_provider_etlsql.tsql.names import Name
 
 

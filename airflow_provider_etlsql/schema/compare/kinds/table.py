@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_provider_etlsql.schema import compare_others
-from airflow_provider_etlsql.schema.compare_tables import TableChanges, add_part, drop_part, part_label
-from airflow_provider_etlsql.schema.comparison import Comparison
+from airflow_provider_etlsql.schema.compare import compare_others
+from airflow_provider_etlsql.schema.compare.comparison import Comparison
+from airflow_provider_etlsql.schema.compare.steps import Phase, Step
+from airflow_provider_etlsql.schema.compare.table_changes import TableChanges, add_part, drop_part, part_label
 from airflow_provider_etlsql.schema.objects import describe, key_of, mentioned_in, object_key
-from airflow_provider_etlsql.schema.steps import Phase, Step
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Check, ForeignKey, Index, Part, Table
 from airflow_provider_etlsql.tsql.names import Name

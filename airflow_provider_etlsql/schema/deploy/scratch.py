@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
-from airflow_provider_etlsql.schema.equivalence import Wanted, differences
+from airflow_provider_etlsql.schema.compare.equivalence import Wanted, differences
 from airflow_provider_etlsql.schema.objects import Key, key_of, mentions, module_sql, object_key
-from airflow_provider_etlsql.schema.project import Project
+from airflow_provider_etlsql.schema.read.project import Project
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Check, Default, Definition, ForeignKey, Index, Module, Owned, Part, Table
 from airflow_provider_etlsql.tsql.names import Name

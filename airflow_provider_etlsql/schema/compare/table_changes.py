@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from airflow_provider_etlsql.schema import compare_columns
-from airflow_provider_etlsql.schema.equivalence import Wanted, differences, same_part
+from airflow_provider_etlsql.schema.compare import columns
+from airflow_provider_etlsql.schema.compare.equivalence import Wanted, differences, same_part
+from airflow_provider_etlsql.schema.compare.steps import Phase, Step
 from airflow_provider_etlsql.schema.objects import mentioned_in
-from airflow_provider_etlsql.schema.steps import Phase, Step
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Check, Column, Default, ForeignKey, Index, Part, Table
 from airflow_provider_etlsql.tsql.names import Name, quote
@@ -87,10 +87,10 @@ def compare_table(
             stored = wanted.stored.column(column.name) or column
             if is_stale(column.computed) or differences(stored, column) or names_in(column.computed) & changes.altered:
                 changes.removed.add(column.name.lower())
-                changes.column_steps.append(compare_columns.drop(live.name, column, comes_back=True))
+                changes.column_steps.append(columns.drop(live.name, column, comes_back=True))
                 new.append(wanted.declared.column(column.name) or column)
     changes.column_steps += (
-        compare_columns.add(wanted.declared, column) for column in sorted(new, key=lambda c: bool(c.computed))
+        columns.add(wanted.declared, column) for column in sorted(new, key=lambda c: bool(c.computed))
     )
     _compare_parts(wanted, changes, {column.name.lower() for column in new}, spared)
     for part, _ in list(changes.kept):
@@ -111,16 +111,16 @@ def _compare_stored_columns(wanted: Wanted, changes: TableChanges, spared: Colle
         if old is None or name in changes.removed:
             new.append(declared)
         elif not old.computed and name not in spared and differences(stored, old):
-            if refusal := compare_columns.refusal(live.name, stored, old):
+            if refusal := columns.refusal(live.name, stored, old):
                 changes.blockers.append(refusal)
                 continue
-            changes.column_steps += compare_columns.alter(live.name, declared, stored, old)
+            changes.column_steps += columns.alter(live.name, declared, stored, old)
             changes.altered.add(name)
-            if compare_columns.only_lengthens(stored, old):
+            if columns.only_lengthens(stored, old):
                 changes.lengthened.add(name)
-            if compare_columns.only_loosens(stored, old):
+            if columns.only_loosens(stored, old):
                 changes.loosened.add(name)
-            if compare_columns.is_retyped(stored, old):
+            if columns.is_retyped(stored, old):
                 changes.retyped.add(name)
     return new
 
@@ -136,7 +136,7 @@ def _drop_columns(wanted: Wanted, changes: TableChanges, spared: Collection[str]
     for old in live.columns:
         if old.name.lower() in changes.removed:
             replaced = wanted.stored.column(old.name) is not None
-            step = compare_columns.drop(live.name, old, comes_back=bool(old.computed and not replaced))
+            step = columns.drop(live.name, old, comes_back=bool(old.computed and not replaced))
             changes.column_steps.append(replace(step, turn=1) if emptied and not replaced else step)
 
 

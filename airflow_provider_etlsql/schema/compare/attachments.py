@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from airflow_provider_etlsql.schema import compare_others
-from airflow_provider_etlsql.schema.comparison import Comparison
+from airflow_provider_etlsql.schema.compare import compare_others
+from airflow_provider_etlsql.schema.compare.comparison import Comparison
 from airflow_provider_etlsql.schema.objects import ATTACHMENTS, describe, matches, name_of
 from airflow_provider_etlsql.tsql.model import Definition, Module, Permission
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.schema.sqlcmd import find_path
+from airflow_provider_etlsql.schema.read.sqlcmd import find_path
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.tokens import Reader
 

@@ -13,15 +13,15 @@ from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, UnsupportedError
 from airflow_provider_etlsql.redaction import without_variables
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.schema import scratch
-from airflow_provider_etlsql.schema.compare import compare
-from airflow_provider_etlsql.schema.equivalence import Wanted, same_table
-from airflow_provider_etlsql.schema.manifest import REFACTOR_LOG
+from airflow_provider_etlsql.schema.compare.differ import compare
+from airflow_provider_etlsql.schema.compare.equivalence import Wanted, same_table
+from airflow_provider_etlsql.schema.compare.renames import Renamed, apply_renames
+from airflow_provider_etlsql.schema.compare.steps import Loss, Plan, Risk, Step
+from airflow_provider_etlsql.schema.deploy import scratch
 from airflow_provider_etlsql.schema.objects import Key, key_of, object_key
 from airflow_provider_etlsql.schema.options import DeployOptions
-from airflow_provider_etlsql.schema.project import Project, read_project
-from airflow_provider_etlsql.schema.renames import Renamed, apply_renames
-from airflow_provider_etlsql.schema.steps import Loss, Plan, Risk, Step
+from airflow_provider_etlsql.schema.read.manifest import REFACTOR_LOG
+from airflow_provider_etlsql.schema.read.project import Project, read_project
 from airflow_provider_etlsql.store import work_schema
 from airflow_provider_etlsql.tsql.model import Table
 from airflow_provider_etlsql.tsql.names import Name, quote

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from airflow_provider_etlsql.schema import attachments, compare_others, extras, obstacles, ordering, script_checks
-from airflow_provider_etlsql.schema.compare_tables import part_label
-from airflow_provider_etlsql.schema.comparison import Comparison, signature_blockers
-from airflow_provider_etlsql.schema.equivalence import Wanted
-from airflow_provider_etlsql.schema.module_steps import add_module_steps, restated_order
+from airflow_provider_etlsql.schema.compare import attachments, compare_others, extras, obstacles, ordering
+from airflow_provider_etlsql.schema.compare.comparison import Comparison, signature_blockers
+from airflow_provider_etlsql.schema.compare.equivalence import Wanted
+from airflow_provider_etlsql.schema.compare.kinds.module import add_module_steps, restated_order
+from airflow_provider_etlsql.schema.compare.kinds.table import add_table_steps
+from airflow_provider_etlsql.schema.compare.renames import Renamed
+from airflow_provider_etlsql.schema.compare.steps import Phase, Plan, Step
+from airflow_provider_etlsql.schema.compare.table_changes import part_label
+from airflow_provider_etlsql.schema.compare.type_locks import deadlock_notes
 from airflow_provider_etlsql.schema.objects import (
     ATTACHMENTS,
     Key,
@@ -19,11 +23,8 @@ from airflow_provider_etlsql.schema.objects import (
     module_sql,
     name_of,
 )
-from airflow_provider_etlsql.schema.project import Project
-from airflow_provider_etlsql.schema.renames import Renamed
-from airflow_provider_etlsql.schema.steps import Phase, Plan, Step
-from airflow_provider_etlsql.schema.table_steps import add_table_steps
-from airflow_provider_etlsql.schema.type_locks import deadlock_notes
+from airflow_provider_etlsql.schema.read import script_checks
+from airflow_provider_etlsql.schema.read.project import Project
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Hidden, Module, Sequence, Table, Unmanaged
 from airflow_provider_etlsql.tsql.names import Name

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.schema.manifest import REFACTOR_LOG, Rename, read_manifest
 from airflow_provider_etlsql.schema.objects import Key, describe, excludable_names, key_of, matches, name_of, object_key
-from airflow_provider_etlsql.schema.sqlcmd import Expander, Place, SqlBatch
+from airflow_provider_etlsql.schema.read.manifest import REFACTOR_LOG, Rename, read_manifest
+from airflow_provider_etlsql.schema.read.sqlcmd import Expander, Place, SqlBatch
 from airflow_provider_etlsql.tsql.definitions import Statement, Switch, read_definition
 from airflow_provider_etlsql.tsql.model import (
     Addition,

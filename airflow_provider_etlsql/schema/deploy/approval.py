@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.schema.steps import Loss, Plan
+from airflow_provider_etlsql.schema.compare.steps import Loss, Plan
 
 
 def approved_losses(plan: Plan, approved: str) -> dict[Loss, int]:

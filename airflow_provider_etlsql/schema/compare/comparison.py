@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from airflow_provider_etlsql.schema.compare_tables import TableChanges
+from airflow_provider_etlsql.schema.compare.renames import Renamed
+from airflow_provider_etlsql.schema.compare.steps import Plan, Step
+from airflow_provider_etlsql.schema.compare.table_changes import TableChanges
 from airflow_provider_etlsql.schema.objects import Key, object_key
-from airflow_provider_etlsql.schema.project import Project
-from airflow_provider_etlsql.schema.renames import Renamed
-from airflow_provider_etlsql.schema.script_checks import signed_again
-from airflow_provider_etlsql.schema.steps import Plan, Step
+from airflow_provider_etlsql.schema.read.project import Project
+from airflow_provider_etlsql.schema.read.script_checks import signed_again
 from airflow_provider_etlsql.tsql.model import Definition, Hidden, Module, Table
 from airflow_provider_etlsql.tsql.names import Name
 

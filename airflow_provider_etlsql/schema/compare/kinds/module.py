@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_provider_etlsql.schema import compare_others, ordering
-from airflow_provider_etlsql.schema.comparison import Comparison
-from airflow_provider_etlsql.schema.equivalence import same_module
+from airflow_provider_etlsql.schema.compare import compare_others, ordering
+from airflow_provider_etlsql.schema.compare.comparison import Comparison
+from airflow_provider_etlsql.schema.compare.equivalence import same_module
+from airflow_provider_etlsql.schema.compare.steps import Phase, Step
 from airflow_provider_etlsql.schema.objects import (
     describe,
     function_kind,
@@ -16,7 +17,6 @@ from airflow_provider_etlsql.schema.objects import (
     module_sql,
     object_key,
 )
-from airflow_provider_etlsql.schema.steps import Phase, Step
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Definition, Hidden, Module, Table
 from airflow_provider_etlsql.tsql.names import Name, literal

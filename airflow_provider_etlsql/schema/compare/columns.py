@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from airflow_provider_etlsql.schema.equivalence import differences
-from airflow_provider_etlsql.schema.steps import Phase, Risk, Step
+from airflow_provider_etlsql.schema.compare.equivalence import differences
+from airflow_provider_etlsql.schema.compare.steps import Phase, Risk, Step
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import Name, quote

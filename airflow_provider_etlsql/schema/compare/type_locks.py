@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from airflow_provider_etlsql.schema.comparison import Comparison
+from airflow_provider_etlsql.schema.compare.comparison import Comparison
 from airflow_provider_etlsql.schema.objects import describe, mentioned_in, mentions, object_key
 from airflow_provider_etlsql.tsql.model import AliasType, Module, Table
 from airflow_provider_etlsql.tsql.renaming import names_in

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from airflow_provider_etlsql.schema.sqlcmd import SqlBatch
+from airflow_provider_etlsql.schema.read.sqlcmd import SqlBatch
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.tokens import Reader, SqlSyntaxError
 from airflow_provider_etlsql.tsql.usage import OUTSIDE_A_TRANSACTION

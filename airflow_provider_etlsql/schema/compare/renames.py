@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
-from airflow_provider_etlsql.schema.manifest import Rename
+from airflow_provider_etlsql.schema.compare.steps import Phase, Step
 from airflow_provider_etlsql.schema.objects import Key, key_of, object_key
-from airflow_provider_etlsql.schema.steps import Phase, Step
+from airflow_provider_etlsql.schema.read.manifest import Rename
 from airflow_provider_etlsql.tsql.model import Definition, Module, Permission, Property, Sequence, Table
 from airflow_provider_etlsql.tsql.names import Name, literal, quote
 from airflow_provider_etlsql.tsql.renaming import rename_column, rename_table

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from airflow_provider_etlsql.schema import ordering
-from airflow_provider_etlsql.schema.compare_tables import TableChanges, compare_table
-from airflow_provider_etlsql.schema.comparison import Comparison
-from airflow_provider_etlsql.schema.equivalence import Wanted, same_module, same_table
+from airflow_provider_etlsql.schema.compare import ordering
+from airflow_provider_etlsql.schema.compare.comparison import Comparison
+from airflow_provider_etlsql.schema.compare.equivalence import Wanted, same_module, same_table
+from airflow_provider_etlsql.schema.compare.table_changes import TableChanges, compare_table
 from airflow_provider_etlsql.schema.objects import (
     Key,
     describe,

@@ -1,0 +1,1 @@
+"""One handler for each kind of object: how it is compared, created, changed and dropped."""

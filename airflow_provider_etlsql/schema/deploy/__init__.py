@@ -1,0 +1,1 @@
+"""Make a plan against a live database, and carry it out."""

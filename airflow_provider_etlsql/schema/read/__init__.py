@@ -1,0 +1,1 @@
+"""Read a project from its files, or extract one from a database."""
