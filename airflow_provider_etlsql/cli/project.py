@@ -35,7 +35,7 @@ def plan(
     :param check: Exit with 2 if the database differs from the project.
     :param ignore_extras: Let --check pass on objects that the project lacks.
     """
-    from airflow_provider_etlsql.schema.planning import plan
+    from airflow_provider_etlsql.schema.deploy.planning import plan
 
     scratch = database_named(scratch_conn) if scratch_conn else None
     result = plan(database_of(connection), project, DeployOptions(**values_of(DeployOptions, comparing)), scratch)
@@ -57,7 +57,7 @@ def deploy(
 
     :param approved_plan: Deploy only the plan with this fingerprint.
     """
-    from airflow_provider_etlsql.schema.deploy import deploy
+    from airflow_provider_etlsql.schema.deploy.deploying import deploy
 
     scratch = database_named(scratch_conn) if scratch_conn else None
     approved = approved_plan[-1] if approved_plan else None  # An empty one, or the word None, must match no plan.
@@ -71,7 +71,7 @@ def extract(folder: Path, /, *, overwrite: bool = False, connection: Connection 
 
     :param overwrite: Replace files that exist.
     """
-    from airflow_provider_etlsql.schema.extract import extract
+    from airflow_provider_etlsql.schema.read.extract import extract
 
     result = extract(database_of(connection), folder, overwrite)
     print(f"Wrote {len(result.files)} files to {folder}.", *(f"Left out: {each}" for each in result.left_out), sep="\n")

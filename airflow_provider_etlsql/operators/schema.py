@@ -55,8 +55,8 @@ class SchemaDeployOperator(EtlSqlOperator):
         return map(str, value.values()) if isinstance(value, Mapping) else ()
 
     def work(self, context: Context) -> dict[str, object]:
-        from airflow_provider_etlsql.schema.deploy import deploy
-        from airflow_provider_etlsql.schema.planning import plan
+        from airflow_provider_etlsql.schema.deploy.deploying import deploy
+        from airflow_provider_etlsql.schema.deploy.planning import plan
 
         database, path = connections.database(self.mssql_conn_id), Path(self.dag.folder, self.project)
         scratch = connections.database(self.scratch_conn_id) if self.scratch_conn_id else None

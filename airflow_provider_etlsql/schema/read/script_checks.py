@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-from airflow_provider_etlsql.schema.project import Project
-from airflow_provider_etlsql.schema.sqlcmd import SqlBatch
+from airflow_provider_etlsql.schema.read.project import Project
+from airflow_provider_etlsql.schema.read.sqlcmd import SqlBatch
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.tokens import Reader, SqlSyntaxError, tokenize
 from airflow_provider_etlsql.tsql.usage import OUTSIDE_A_TRANSACTION
