@@ -195,6 +195,10 @@ class Backend(ABC):
     def may_hide_references(self, parent: Name) -> bool:
         """Whether `references` may lack some, for want of a grant."""
 
+    def has_filter_predicate(self, table: Name) -> bool:
+        """Whether a security policy hides some of the table's rows."""
+        return False
+
     @abstractmethod
     def is_granted(self, permission: str, table: Table) -> bool: ...
 

@@ -214,7 +214,7 @@ class _Load:
             raise EtlSqlError(
                 f"There is no table {self._name}, or this login may not see it. Deploy or create it first."
             )
-        if table.diverted:
+        if table.has_instead_of_trigger:
             raise EtlSqlError(f"{self._name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
         return table
 

@@ -14,9 +14,10 @@ from airflow_provider_etlsql.tsql.model import (
     Hidden,
     Membership,
     Module,
-    Owned,
     Permission,
     Property,
+    Role,
+    Schema,
     Table,
     Unmanaged,
 )
@@ -25,7 +26,6 @@ from airflow_provider_etlsql.tsql.tokens import Reader, tokenize
 
 Key = tuple[str, ...]
 
-ATTACHMENTS = ("permission", "property", "membership")
 _BEFORE_AN_OBJECT = frozenset({"FROM", "JOIN", "APPLY", "INTO", "UPDATE", "EXEC", "EXECUTE", "FOR"})
 _AFTER_A_FROM_CLAUSE = frozenset({"SELECT", "WHERE", "GROUP", "ORDER", "HAVING", "SET", ";"})
 
@@ -33,8 +33,8 @@ _AFTER_A_FROM_CLAUSE = frozenset({"SELECT", "WHERE", "GROUP", "ORDER", "HAVING",
 def key_of(definition: Definition) -> Key:
     """Two definitions with one key are versions of one object."""
     match definition:
-        case Owned(name, kind):
-            parts: Iterable[str] = (kind, name)
+        case Schema(name) | Role(name):
+            parts: Iterable[str] = (definition.kind, name)
         case Membership(role, member):
             parts = ("membership", role, member)
         case Permission(_, permission, scope, path, grantee):

@@ -15,10 +15,11 @@ from airflow_provider_etlsql.tsql.model import (
     ForeignKey,
     Membership,
     Module,
-    Owned,
     Parameter,
     Permission,
     Property,
+    Role,
+    Schema,
     Sequence,
     Unmanaged,
 )
@@ -168,7 +169,8 @@ class _Statement:
             return self._sequence()
         if word := reader.one_of("SCHEMA", "ROLE"):
             name = reader.identifier()
-            return Owned(name, word.lower(), reader.identifier() if reader.accept("AUTHORIZATION") else None)
+            owner = reader.identifier() if reader.accept("AUTHORIZATION") else None
+            return Schema(name, owner) if word == "SCHEMA" else Role(name, owner)
         kind = "UNIQUE INDEX" if reader.accept("UNIQUE") else "INDEX"
         clustered = read_clustering(reader)
         if word := reader.one_of("INDEX", "COLUMNSTORE INDEX"):

@@ -97,7 +97,7 @@ class Table:
     parts: tuple[Part, ...] = ()
     kind: str = "table"
     storage: tuple[str, ...] = ()
-    diverted: bool = False  # by an INSTEAD OF trigger
+    has_instead_of_trigger: bool = False
 
     def column(self, name: str) -> Column | None:
         return next((column for column in self.columns if column.name.lower() == name.lower()), None)
@@ -151,13 +151,18 @@ class Sequence:
 
 
 @dataclass(frozen=True)
-class Owned:
-    """A schema or a role."""
-
+class Schema:
     name: str
-    kind: str
+    owner: str | None = None
+    kind: str = "schema"
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
     owner: str | None = None
     has_permissions: bool = field(default=False, compare=False)  # on the role itself
+    kind: str = "role"
 
 
 @dataclass(frozen=True)
@@ -217,7 +222,9 @@ class Hidden:
     signed: bool = False
 
 
-Definition = Table | Module | AliasType | Sequence | Owned | Membership | Permission | Property | Unmanaged | Hidden
+Definition = (
+    Table | Module | AliasType | Sequence | Schema | Role | Membership | Permission | Property | Unmanaged | Hidden
+)
 
 
 @dataclass(frozen=True)

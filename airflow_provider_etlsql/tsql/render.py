@@ -15,10 +15,11 @@ from airflow_provider_etlsql.tsql.model import (
     Index,
     Membership,
     Module,
-    Owned,
     Part,
     Permission,
     Property,
+    Role,
+    Schema,
     Sequence,
     Table,
 )
@@ -41,11 +42,12 @@ def create(definition: Definition) -> list[str]:
             return [
                 f"CREATE SEQUENCE {definition.name.sql} AS {definition.type}{start} {sequence_options(definition)};"
             ]
-        case Owned(name, kind, owner):
-            if kind == "role" and (owner or "").lower() == "dbo":  # A role that dbo creates is dbo's already.
+        case Schema(name, owner):
+            return [f"CREATE SCHEMA {quote(name)}{_authorization(owner)};"]
+        case Role(name, owner):
+            if (owner or "").lower() == "dbo":  # A role that dbo creates is dbo's already.
                 owner = None
-            authorization = f" AUTHORIZATION {quote(owner)}" if owner else ""
-            return [f"CREATE {kind.upper()} {quote(name)}{authorization};"]
+            return [f"CREATE ROLE {quote(name)}{_authorization(owner)};"]
         case Membership(role, member):
             return [f"ALTER ROLE {quote(role)} ADD MEMBER {quote(member)};"]
         case Permission():
@@ -154,7 +156,8 @@ def _fits_inline(part: Index | Check | ForeignKey) -> bool:
 def _constraint(part: Part) -> str:
     match part:
         case Index() if not part.is_constraint:
-            return f"INDEX {quote(part.name or '')}{' UNIQUE' * part.unique} {_clustering(part)} {_index_body(part)}"
+            unique = " UNIQUE" if part.unique else ""
+            return f"INDEX {quote(part.name or '')}{unique} {_clustering(part)} {_index_body(part)}"
         case Index():
             body = f"{part.kind} {_clustering(part)} {_index_body(part)}"
         case Check():
@@ -170,7 +173,7 @@ def _constraint(part: Part) -> str:
 
 
 def _index_body(index: Index) -> str:
-    keys = ", ".join(quote(name) + " DESC" * (name in index.descending) for name in index.columns)
+    keys = ", ".join(f"{quote(name)} DESC" if name in index.descending else quote(name) for name in index.columns)
     include = f" INCLUDE ({quote_all(index.include)})" if index.include else ""
     where = f" WHERE {index.expression}" if index.expression else ""
     places, options = _split_storage(index.options + index.storage)
@@ -189,6 +192,10 @@ def _clustering(index: Index) -> str:
 
 def _named(part: Part) -> str:
     return f"CONSTRAINT {quote(part.name)} " if part.name else ""
+
+
+def _authorization(owner: str | None) -> str:
+    return f" AUTHORIZATION {quote(owner)}" if owner else ""
 
 
 def _nullability(nullable: bool) -> str:

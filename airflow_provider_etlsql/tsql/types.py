@@ -100,6 +100,19 @@ class SqlType:
     def is_unicode(self) -> bool:
         return self.name in ("nchar", "nvarchar", "ntext", "xml")
 
+    def holds_all(self, old: SqlType) -> bool:
+        """Whether every value of the old type is a value of this one, so that changing to it only widens."""
+        if self == old:
+            return True
+        if self.family != old.family or "xml" in (self.name, old.name):
+            return False
+        if self.family == "integer":
+            return INTEGER_RANGES[self.name][1] >= INTEGER_RANGES[old.name][1]
+        if self.family in ("text", "binary"):
+            return (self.is_unicode or not old.is_unicode) and (self.length == MAX or self.length >= old.length > 0)
+        more_digits = self.scale >= old.scale and self.precision - self.scale >= old.precision - old.scale
+        return self.name == old.name and (more_digits if self.family == "decimal" else self.scale >= old.scale)
+
     def __str__(self) -> str:
         if self.name == "vector" and self.length != MAX:
             return f"vector({self.length}{'' if self.precision == 32 else f', float{self.precision}'})"

@@ -9,7 +9,7 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.schema.compare.differ import compare
 from airflow_provider_etlsql.schema.compare.renames import apply_renames
 from airflow_provider_etlsql.schema.read.project import read_project
-from airflow_provider_etlsql.tsql.model import Module, Owned
+from airflow_provider_etlsql.tsql.model import Module, Role
 from tests.database import Db
 
 TABLE = "CREATE TABLE t (a int)"
@@ -168,7 +168,7 @@ def test_a_role_with_permissions_on_it_keeps_its_owner(tmp_path, has_permissions
         tmp_path,
         "CREATE ROLE r AUTHORIZATION a",
         "CREATE ROLE r AUTHORIZATION b",
-        Owned,
+        Role,
         has_permissions=has_permissions,
     )
     assert (len(plan.blockers), len(plan.steps)) == ((1, 0) if has_permissions else (0, 1))

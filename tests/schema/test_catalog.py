@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from airflow_provider_etlsql.backends.sqlserver import catalog
 from airflow_provider_etlsql.tsql import render
-from airflow_provider_etlsql.tsql.model import Module, Owned, Permission, Property, Table, Unmanaged
+from airflow_provider_etlsql.tsql.model import Module, Permission, Property, Role, Table, Unmanaged
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 
@@ -105,4 +105,4 @@ def test_signatures_trigger_order_and_permissions_on_a_role_are_read():
         "sys.database_permissions": [(4, 5, 0, 6, "ALTER", "G")],
     }
     assert [(each.order, each.signed) for each in read(Module, answers)] == [((("First", "INSERT"),), True)]
-    assert [(each.name, each.has_permissions) for each in read(Owned, answers)] == [("r", True), ("q", False)]
+    assert [(each.name, each.has_permissions) for each in read(Role, answers)] == [("r", True), ("q", False)]

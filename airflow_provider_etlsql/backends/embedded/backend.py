@@ -27,7 +27,7 @@ from airflow_provider_etlsql.backends.embedded.interpreter import Interpreter, R
 from airflow_provider_etlsql.backends.embedded.storage import Storage, translated_errors
 from airflow_provider_etlsql.backends.embedded.values import INT, NULL
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
-from airflow_provider_etlsql.tsql.model import Definition, Module, Owned, Parameter, Table
+from airflow_provider_etlsql.tsql.model import Definition, Module, Parameter, Schema, Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.arrow_types import labelled
@@ -151,7 +151,7 @@ class EmbeddedBackend(Backend):
 
     def catalog(self) -> list[Definition]:
         own = self.work_schema.lower()
-        schemas = [Owned(name, "schema") for name in self._storage.schemas() if name.lower() not in ("dbo", own)]
+        schemas = [Schema(name) for name in self._storage.schemas() if name.lower() not in ("dbo", own)]
         return [*schemas, *(each for each in self._storage.everything() if each.name.schema.lower() != own)]
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ from airflow_provider_etlsql.tsql.model import (
     ForeignKey,
     Index,
     Module,
-    Owned,
+    Schema,
     Table,
     Unmanaged,
 )
@@ -72,7 +72,7 @@ def _read_drop(reader: Reader) -> Action:
 
 
 def _create(storage: Storage, statement: Statement, replacing: bool) -> None:
-    if isinstance(statement, Owned) and statement.kind == "schema":
+    if isinstance(statement, Schema):
         storage.run(f"CREATE SCHEMA {storage.schema_path(statement.name)}")
     elif isinstance(statement, Addition):
         old = storage.table(statement.table)

@@ -14,9 +14,10 @@ from airflow_provider_etlsql.tsql.model import (
     Hidden,
     Membership,
     Module,
-    Owned,
     Permission,
     Property,
+    Role,
+    Schema,
     Sequence,
     Unmanaged,
 )
@@ -118,11 +119,11 @@ class _Catalog:
         own = (*_BUILT_IN, *_FIXED_ROLES)
         for key, name, owner in self.all_schemas:
             if key in self.schemas and name.lower() not in own:
-                yield Owned(name, "schema", self.principal.get(owner))
+                yield Schema(name, self.principal.get(owner))
         granted_on = {major for scope, major, *_ in self.permissions if scope == _PRINCIPAL}
         for key, name, kind, owner in self.principals:
             if kind == "R" and name.lower() not in own:
-                yield Owned(name, "role", self.principal.get(owner) if owner and owner > 0 else None, key in granted_on)
+                yield Role(name, self.principal.get(owner) if owner and owner > 0 else None, key in granted_on)
         for role, member in self.rows("SELECT role_principal_id, member_principal_id FROM sys.database_role_members"):
             if role in self.principal and self.principal.get(member, "dbo") != "dbo":
                 yield Membership(self.principal[role], self.principal[member])

@@ -1,4 +1,4 @@
-"""What the server can tell about a source before it is read."""
+"""What the server can tell about a table or a query before it is read."""
 
 from __future__ import annotations
 
@@ -18,6 +18,9 @@ FROM {prefix}sys.columns WHERE is_masked = 1"""
 # The second is NULL before SQL Server 2022, which can grant UNMASK only on a database.
 _MAY_UNMASK = """SELECT HAS_PERMS_BY_NAME(QUOTENAME({database}), 'DATABASE', 'UNMASK'),
     HAS_PERMS_BY_NAME(?, 'OBJECT', 'UNMASK', ?, 'COLUMN')"""
+_FILTER_PREDICATES = (
+    "SELECT COUNT(*) FROM sys.security_predicates WHERE target_object_id = OBJECT_ID(?) AND predicate_type = 0"
+)
 _OPEN_WRITES = """SELECT transaction_id FROM sys.dm_tran_database_transactions
 WHERE database_id = DB_ID() AND database_transaction_type = 1 AND database_transaction_begin_time IS NOT NULL"""
 _SESSIONS = """SELECT session_id, login_time, open_transaction_count FROM sys.dm_exec_sessions
@@ -51,6 +54,10 @@ def masked_columns(backend: Backend, tables: set[str], database: str | None) -> 
         for table, column in masked
         if not any(backend.rows(_MAY_UNMASK.format(database=named), [prefix + table.sql, quote(column)])[0])
     ]
+
+
+def has_filter_predicate(backend: Backend, table: Name) -> bool:
+    return bool(backend.value(_FILTER_PREDICATES, [table.sql]))
 
 
 def open_writes(backend: Backend) -> set[str] | None:

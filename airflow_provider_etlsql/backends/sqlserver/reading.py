@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise, takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -22,15 +22,13 @@ from airflow_provider_etlsql.backends.base import refuse_more_rows
 from airflow_provider_etlsql.backends.reach import Reach
 from airflow_provider_etlsql.backends.sqlserver import described
 from airflow_provider_etlsql.backends.sqlserver.described import Columns
+from airflow_provider_etlsql.backends.sqlserver.session import Session
 from airflow_provider_etlsql.errors import DatabaseError
 from airflow_provider_etlsql.tsql.scripts import is_one_query
 from airflow_provider_etlsql.tsql.tokens import Reader, Token, tokenize
 from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.arrow_types import labelled
 from airflow_provider_etlsql.values.transport_types import TIMESTAMP_TEXT, travels_as_text
-
-if TYPE_CHECKING:
-    from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
 
 _FIRST_ROWS, _MOST_ROWS, _BATCH_BYTES = 1_000, 50_000, 8 << 20
 _NOT_IN_A_SUBQUERY = frozenset({";", "WITH", "ORDER", "OPTION", "FOR"})
@@ -51,7 +49,7 @@ _BY_PYTHON_TYPE = {
 
 
 @contextmanager
-def read(backend: SqlServerBackend, sql: str, parameters: Sequence[Any]) -> Iterator[Iterator[pa.RecordBatch]]:
+def read(backend: Session, sql: str, parameters: Sequence[Any]) -> Iterator[Iterator[pa.RecordBatch]]:
     sql = sql.strip().removesuffix(";")
     one_query = is_one_query(sql)
     with ExitStack() as stack:
@@ -103,7 +101,7 @@ def _cannot_run_twice(columns: Columns) -> DatabaseError:
     )
 
 
-def _undo(backend: SqlServerBackend, cursor: Any) -> None:
+def _undo(backend: Session, cursor: Any) -> None:
     """Roll a first try back, having seen that it has one result set: INSERT ... EXEC would mix in the others' rows."""
     backend.wait(lambda: backend.advance(cursor), cursor.cancel)
     if cursor.description:
@@ -112,7 +110,7 @@ def _undo(backend: SqlServerBackend, cursor: Any) -> None:
     backend.execute("BEGIN TRANSACTION")
 
 
-def _batches(backend: SqlServerBackend, cursor: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
+def _batches(backend: Session, cursor: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
     size, first = _FIRST_ROWS, True
     while columns:
         batch = backend.wait(partial(backend.fetch, cursor, partial(cursor.arrow_batch, size)), cursor.cancel)
@@ -152,7 +150,7 @@ def _as_subquery(sql: str, columns: Columns) -> str:
     return f"SELECT {_select_list(columns)} FROM (\n{sql}\n) AS source ({_names(columns)})"
 
 
-def _spool(backend: SqlServerBackend, sql: str, parameters: Sequence[Any], columns: Columns) -> str:
+def _spool(backend: Session, sql: str, parameters: Sequence[Any], columns: Columns) -> str:
     """Run the batch into a temporary table, and return the query that reads it in order."""
     table = f"#etlsql_{uuid.uuid4().hex}"
     definitions = ", ".join(f"c{n} {sql_type} NULL" for n, (_, sql_type) in enumerate(columns))

@@ -12,7 +12,9 @@ from airflow_provider_etlsql.tsql.names import Name, quote
 from airflow_provider_etlsql.tsql.types import SqlType
 
 _TARGET = "SELECT OBJECT_ID(?), CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))"
-_DIVERSIONS = "SELECT name FROM sys.triggers WHERE parent_id = {} AND is_instead_of_trigger = 1 AND is_disabled = 0"
+_INSTEAD_OF_TRIGGERS = (
+    "SELECT name FROM sys.triggers WHERE parent_id = {} AND is_instead_of_trigger = 1 AND is_disabled = 0"
+)
 _COLUMNS = """SELECT object_id, column_id, name, TYPE_NAME(system_type_id), TYPE_NAME(user_type_id), user_type_id,
     max_length, precision, scale, is_nullable, is_identity, is_computed, generated_always_type, is_rowguidcol,
     is_sparse, is_masked, collation_name, CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int)
@@ -61,8 +63,8 @@ def describe(backend: Backend, name: Name, constraints: bool) -> Table | None:
     if constraints:
         reader.read_constraints()
         reader.read_formulas()
-    diverted = bool(backend.rows(_DIVERSIONS.format(object_id)))
-    return replace(reader.table(object_id, name), diverted=diverted) if reader.columns else None
+    has_trigger = bool(backend.rows(_INSTEAD_OF_TRIGGERS.format(object_id)))
+    return replace(reader.table(object_id, name), has_instead_of_trigger=has_trigger) if reader.columns else None
 
 
 def references(backend: Backend, parent: Name) -> list[Reference]:

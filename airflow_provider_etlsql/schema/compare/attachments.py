@@ -3,37 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
-from airflow_provider_etlsql.schema.compare import compare_others
 from airflow_provider_etlsql.schema.compare.comparison import Comparison
-from airflow_provider_etlsql.schema.objects import ATTACHMENTS, describe, matches, name_of
-from airflow_provider_etlsql.tsql.model import Definition, Module, Permission
+from airflow_provider_etlsql.schema.compare.kinds.base import AttachmentHandler
+from airflow_provider_etlsql.schema.compare.kinds.registry import attachment_handler_of
+from airflow_provider_etlsql.schema.objects import describe, matches, name_of
+from airflow_provider_etlsql.tsql.model import Definition, Module
 
 
 def add_steps(found: Comparison, drop: bool) -> None:
     lost, gone = {name.lower() for name in _lost(found)}, list(_gone(found))
     moved = [str(new) for new, old in found.renamed.tables.items() if new.key[0] != old.key[0]]
 
-    def is_lost(attachment: Definition) -> bool:
-        if attachment.kind == "permission" and matches(name_of(attachment), moved):
-            return True  # ALTER SCHEMA ... TRANSFER drops an object's permissions.
+    def is_lost(handler: AttachmentHandler[Any], attachment: Definition) -> bool:
+        if not handler.survives_transfer and matches(name_of(attachment), moved):
+            return True
         parts = name_of(attachment).lower().split(".")
         return any(".".join(parts[:n]) in lost for n in range(2, len(parts) + 1))
 
     for key, wanted in found.wanted.items():
-        if wanted.kind in ATTACHMENTS and (
-            step := compare_others.change(wanted, None if is_lost(wanted) else found.live.get(key))
-        ):
-            found.add(step, key)
+        if handler := attachment_handler_of(wanted):
+            current = None if is_lost(handler, wanted) else found.live.get(key)
+            if step := handler.change(wanted, current):
+                found.add(step, key)
     for key, live in found.live.items():
-        if live.kind not in ATTACHMENTS or key in found.project.definitions or matches(name_of(live), gone):
+        handler = attachment_handler_of(live)
+        if not handler or key in found.project.definitions or matches(name_of(live), gone):
             continue
-        if is_lost(live):
-            found.add(compare_others.create(live))
-        elif matches(name_of(live), found.project.excluded) or (isinstance(live, Permission) and live.built_in):
+        if is_lost(handler, live):
+            found.add(handler.create(live))
+        elif matches(name_of(live), found.project.excluded) or handler.is_built_in(live):
             continue
-        elif drop and _is_managed(found, live):
-            found.add(compare_others.drop(live))
+        elif drop and handler.may_drop(found, live):
+            found.add(handler.drop(live))
         else:
             found.plan.notes.append(f"Only in the database: {describe(live)}")
 
@@ -61,10 +64,3 @@ def _subject(definition: Definition) -> str:
     if isinstance(definition, Module) and definition.table:
         return f"{definition.table}.{definition.name.name}"
     return name_of(definition)
-
-
-def _is_managed(found: Comparison, attachment: Definition) -> bool:
-    """Dropping never takes access from a user, nor from a role that the project does not create."""
-    if isinstance(attachment, Permission):
-        return ("role", attachment.grantee.lower()) in found.wanted
-    return attachment.kind == "property"

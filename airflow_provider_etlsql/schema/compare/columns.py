@@ -10,7 +10,7 @@ from airflow_provider_etlsql.schema.compare.steps import Phase, Risk, Step
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import Name, quote
-from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
+from airflow_provider_etlsql.tsql.types import MAX, SqlType
 
 _FILLED = "{column} IS NOT NULL"
 
@@ -25,7 +25,8 @@ def add(table: Table, column: Column) -> Step:
         None,
     )
     sql = f"ALTER TABLE {table.name.sql} ADD {render.column_with_default(table, column)};"
-    return Step(Phase.OBJECTS, f"add column {table.name}.{column.name}", (sql,), risks=(risk,) * unfillable)
+    risks = (risk,) if unfillable else ()
+    return Step(Phase.OBJECTS, f"add column {table.name}.{column.name}", (sql,), risks=risks)
 
 
 def drop(table: Name, column: Column, comes_back: bool = False) -> Step:
@@ -91,7 +92,7 @@ def _risks(table: Name, new: Column, old: Column) -> Iterator[Risk]:
         and not new.type.is_unicode
         and (new.collation or "").lower() != (old.collation or "").lower()
     )
-    if _holds_all(new.type, old.type) and not recoded:
+    if new.type.holds_all(old.type) and not recoded:
         return
     value, back = "{column}", old.type
     if old.type.family == "text":
@@ -103,7 +104,7 @@ def _risks(table: Name, new: Column, old: Column) -> Iterator[Risk]:
     )
     narrowed = f"TRY_CAST({source} AS {new.type})"
     again = f"TRY_CAST({narrowed} AS {back})"
-    exactly = " COLLATE Latin1_General_BIN2" * (old.type.family == "text")
+    exactly = " COLLATE Latin1_General_BIN2" if old.type.family == "text" else ""
     changed = f"{again} IS NULL OR {again}{exactly} <> {value}"
     padded = {new.type.name, old.type.name} & {"char", "nchar", "binary"}
     if old.type.family in ("text", "binary") and not padded:
@@ -112,16 +113,3 @@ def _risks(table: Name, new: Column, old: Column) -> Iterator[Risk]:
     column = quote(new.name)
     mend = f"UPDATE {table.sql} SET {column} = {narrowed} WHERE {condition};".replace("{column}", column)
     yield Risk(table, old.name, condition, f"values do not fit {new.type}", f"{table}.{new.name}", mend)
-
-
-def _holds_all(new: SqlType, old: SqlType) -> bool:
-    if new == old:
-        return True
-    if new.family != old.family or "xml" in (new.name, old.name):
-        return False
-    if new.family == "integer":
-        return INTEGER_RANGES[new.name][1] >= INTEGER_RANGES[old.name][1]
-    if new.family in ("text", "binary"):
-        return (new.is_unicode or not old.is_unicode) and (new.length == MAX or new.length >= old.length > 0)
-    more_digits = new.scale >= old.scale and new.precision - new.scale >= old.precision - old.scale
-    return new.name == old.name and (more_digits if new.family == "decimal" else new.scale >= old.scale)

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from airflow_provider_etlsql.schema.compare.renames import Renamed
+from airflow_provider_etlsql.schema.compare.renames import RenamedCatalog
 from airflow_provider_etlsql.schema.compare.steps import Plan, Step
 from airflow_provider_etlsql.schema.compare.table_changes import TableChanges
 from airflow_provider_etlsql.schema.objects import Key, object_key
 from airflow_provider_etlsql.schema.read.project import Project
-from airflow_provider_etlsql.schema.read.script_checks import signed_again
-from airflow_provider_etlsql.tsql.model import Definition, Hidden, Module, Table
+from airflow_provider_etlsql.tsql.model import Definition, Module, Table
 from airflow_provider_etlsql.tsql.names import Name
 
 
 @dataclass
 class Comparison:
     project: Project
-    renamed: Renamed
-    wanted: dict[Key, Definition]  # the project's definitions that can be compared
+    renamed: RenamedCatalog
     plan: Plan
+    wanted: dict[Key, Definition] = field(default_factory=dict)  # the project's definitions that can be compared
     tables: dict[Name, TableChanges] = field(default_factory=dict)  # of the live tables that stay
     rebuilt: set[Name] = field(default_factory=set)  # the modules and table types to drop and make again
     gone: list[Definition] = field(default_factory=list)  # the objects to drop for good
@@ -42,16 +41,3 @@ class Comparison:
     def declared_table(self, name: Name) -> Table | None:
         found = self.wanted.get(object_key(name))
         return found if isinstance(found, Table) else None
-
-    def refuse_to_unsign(self, name: Name) -> None:
-        self.plan.blockers += signature_blockers(self.project, self.live.get(object_key(name)))
-
-
-def signature_blockers(project: Project, live: Definition | None) -> list[str]:
-    """A signature cannot be restored without the certificate's private key."""
-    if not isinstance(live, Module | Hidden) or not live.signed or live.name in signed_again(project.after):
-        return []
-    return [
-        f"{live.name} is signed, and altering or refreshing it drops the signature. "
-        "Sign it again in the post-deployment script, with ADD SIGNATURE."
-    ]

@@ -3,47 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 
-from airflow_provider_etlsql.schema.compare import attachments, compare_others, extras, obstacles, ordering
-from airflow_provider_etlsql.schema.compare.comparison import Comparison, signature_blockers
-from airflow_provider_etlsql.schema.compare.equivalence import Wanted
-from airflow_provider_etlsql.schema.compare.kinds.module import add_module_steps, restated_order
-from airflow_provider_etlsql.schema.compare.kinds.table import add_table_steps
-from airflow_provider_etlsql.schema.compare.renames import Renamed
+from airflow_provider_etlsql.schema.compare import attachments, extras, obstacles, ordering
+from airflow_provider_etlsql.schema.compare.comparison import Comparison
+from airflow_provider_etlsql.schema.compare.equivalence import DesiredTable
+from airflow_provider_etlsql.schema.compare.kinds.registry import OBJECT_HANDLERS, handler_of, rank_of
+from airflow_provider_etlsql.schema.compare.renames import RenamedCatalog
 from airflow_provider_etlsql.schema.compare.steps import Phase, Plan, Step
 from airflow_provider_etlsql.schema.compare.table_changes import part_label
 from airflow_provider_etlsql.schema.compare.type_locks import deadlock_notes
 from airflow_provider_etlsql.schema.objects import (
-    ATTACHMENTS,
     Key,
     describe,
     excludable_names,
     matches,
-    module_sql,
     name_of,
 )
 from airflow_provider_etlsql.schema.read import script_checks
 from airflow_provider_etlsql.schema.read.project import Project
-from airflow_provider_etlsql.tsql import render
-from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Hidden, Module, Sequence, Table, Unmanaged
+from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Module, Table, Unmanaged
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.renaming import names_in
 
 
 def compare(
-    project: Project, stored: Mapping[Key, Wanted], renamed: Renamed, drop: bool, allowed: Collection[str]
+    project: Project, stored: Mapping[Key, DesiredTable], renamed: RenamedCatalog, drop: bool, allowed: Collection[str]
 ) -> Plan:
     plan = Plan(notes=list(project.notes))
-    found = Comparison(project, renamed, _comparable(project, renamed.live, plan), plan)
+    found = Comparison(project, renamed, plan)
+    found.wanted = _comparable(found)
     obstacles.find_changes(found, stored)
     extras.settle(found, drop, allowed)
     obstacles.make_way_for_keys(found)
     obstacles.refuse_unmanaged(found)
     plan.steps += renamed.steps([each.name for each in found.dropped_modules()])
-    add_table_steps(found)
-    add_module_steps(found)
-    _add_other_steps(found)
+    for handler in OBJECT_HANDLERS:
+        handler.add_steps(found)
     attachments.add_steps(found, drop)
     plan.blockers += (*script_checks.blockers(project.before + project.after), *_absent_parents(found))
     plan.blockers += _idle_excludes(found)
@@ -52,50 +47,31 @@ def compare(
     return plan
 
 
-def _comparable(project: Project, catalog: Mapping[Key, Definition], plan: Plan) -> dict[Key, Definition]:
+def _comparable(found: Comparison) -> dict[Key, Definition]:
     """The project's definitions in order of creation, less those that get a blocker or a note in the plan instead."""
-    unmanaged = {each.name.lower(): each for each in catalog.values() if isinstance(each, Unmanaged)}
+    project, plan = found.project, found.plan
+    unmanaged = {each.name.lower(): each for each in found.live.values() if isinstance(each, Unmanaged)}
     comparable: dict[Key, Definition] = {}
-    for key, wanted in sorted(project.definitions.items(), key=lambda item: ordering.kind_rank(item[1])):
-        live = catalog.get(key) or unmanaged.get(name_of(wanted).lower() if key[0] == "object" else "")
+    for key, wanted in sorted(project.definitions.items(), key=lambda item: rank_of(item[1])):
+        live = found.live.get(key) or unmanaged.get(name_of(wanted).lower() if key[0] == "object" else "")
         place = project.places[key]
         if isinstance(wanted, Unmanaged):
             plan.blockers.append(f"{place}: {describe(wanted)} is not supported. Exclude it.")
-        elif isinstance(live, Unmanaged):
+            continue
+        handler = handler_of(wanted)
+        if isinstance(live, Unmanaged):
             plan.blockers.append(f"{place}: in the database, {describe(live)} is not supported. Exclude it.")
-        elif isinstance(live, Hidden) or (wanted.kind == "permission" and ("object",) in catalog):
+        elif handler.is_hidden(found, live):
             plan.notes.append(f"Not compared, because the catalog does not show it: {describe(wanted)}")
-            if isinstance(wanted, Module) or wanted.kind == "permission":
-                sql = render.create(
-                    replace(wanted, sql=module_sql(wanted, "ALTER")) if isinstance(wanted, Module) else wanted
-                )
-                if isinstance(wanted, Module):
-                    sql += restated_order(wanted, live)
-                    plan.blockers += signature_blockers(project, live)
+            if sql := handler.restate(found, wanted):
                 plan.unverified.append(Step(Phase.ATTACHMENTS, f"restate {describe(wanted)}", tuple(sql), place))
-        elif live and live.kind != wanted.kind and not (isinstance(live, Module) and isinstance(wanted, Module)):
+        elif live and live.kind not in handler.kinds:
             plan.blockers.append(
                 f"{place}: {name_of(wanted)} is a {live.kind} in the database and a {wanted.kind} in the project."
             )
         else:
             comparable[key] = wanted
     return comparable
-
-
-def _add_other_steps(found: Comparison) -> None:
-    """Schemas, roles, alias types and sequences."""
-    for key, wanted in found.wanted.items():
-        if isinstance(wanted, Table | Module) or wanted.kind in ATTACHMENTS:
-            continue
-        live = found.live.get(key)
-        if live and (refusal := compare_others.refusal(wanted, live)):
-            found.plan.blockers.append(refusal)
-        elif step := compare_others.change(wanted, live):
-            found.add(step, key)
-        if isinstance(wanted, Sequence) and isinstance(live, Sequence) and wanted.start not in (None, live.start):
-            found.plan.notes.append(
-                f"The {describe(wanted)} started elsewhere. It is not restarted, as numbers could repeat."
-            )
 
 
 def _absent_parents(found: Comparison) -> Iterator[str]:

@@ -15,7 +15,7 @@ _NOT_FACTS = ("name", "storage")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DesiredTable:
     """A project's table as declared, and as the server would store it, with columns and parts in the same order."""
 
     declared: Table
@@ -78,7 +78,7 @@ def same_part(declared: Part, stored: Part, live: Part) -> bool:
     return not differences(stored, live)
 
 
-def same_table(wanted: Wanted, live: Table) -> bool:
+def same_table(wanted: DesiredTable, live: Table) -> bool:
     """Whether the live table has all that is wanted, as it is wanted. It may have more."""
     for column in wanted.stored.columns:
         if not (found := live.column(column.name)) or differences(column, found):

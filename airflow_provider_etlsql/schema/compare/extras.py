@@ -4,26 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from airflow_provider_etlsql.schema.compare import compare_others, ordering
 from airflow_provider_etlsql.schema.compare.comparison import Comparison
-from airflow_provider_etlsql.schema.compare.table_changes import drop_part, part_label
-from airflow_provider_etlsql.schema.objects import ATTACHMENTS, describe, matches, name_of
-from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Module, Sequence, Table, Unmanaged
-
-_ENVIRONMENTAL = ("role", "unmanaged")  # They differ between databases by design, so are no drift.
+from airflow_provider_etlsql.schema.compare.kinds.registry import attachment_handler_of, handler_of, rank_of
+from airflow_provider_etlsql.schema.compare.table_changes import part_label
+from airflow_provider_etlsql.schema.objects import describe, matches, name_of
+from airflow_provider_etlsql.tsql.model import Hidden, Unmanaged
 
 
 def settle(found: Comparison, drop: bool, allowed: Collection[str]) -> None:
     declared, plan = found.project.definitions, found.plan
     spared = found.project.excluded + [each.name for each in declared.values() if isinstance(each, Unmanaged)]
     extras = [each for key, each in found.live.items() if key not in declared]
-    for live in sorted(extras, key=ordering.kind_rank, reverse=True):
-        if live.kind in (*ATTACHMENTS, "hidden") or matches(name_of(live), spared):
+    for live in sorted(extras, key=rank_of, reverse=True):
+        if isinstance(live, Hidden) or attachment_handler_of(live) or matches(name_of(live), spared):
             continue
-        if live.kind in _ENVIRONMENTAL:
+        if isinstance(live, Unmanaged) or handler_of(live).differs_by_environment:
             plan.notes.append(f"Only in the database: {describe(live)}")
         elif drop:
-            _drop(found, live, allowed)
+            found.gone.append(live)
+            handler_of(live).drop_extra(found, live, allowed)
         else:
             plan.extras.append(describe(live))
     for changes in found.tables.values():
@@ -32,16 +31,3 @@ def settle(found: Comparison, drop: bool, allowed: Collection[str]) -> None:
                 changes.drop_extra(part)
             else:
                 plan.extras.append(part_label(changes.live.name, part))
-
-
-def _drop(found: Comparison, live: Definition, allowed: Collection[str]) -> None:
-    found.gone.append(live)
-    if isinstance(live, Sequence) and str(live.name).lower() not in allowed:
-        found.plan.blockers.append(
-            f"Dropping the {describe(live)} would lose its current value. To accept that, allow {live.name}."
-        )
-    if isinstance(live, Table) and live.kind == "table":
-        del found.tables[live.name]
-        found.plan.steps += (drop_part(live.name, key) for key in live.all(ForeignKey))
-    if not isinstance(live, Module):  # Those are dropped with the modules that are rebuilt.
-        found.add(compare_others.drop(live))

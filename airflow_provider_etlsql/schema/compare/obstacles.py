@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 
 from airflow_provider_etlsql.schema.compare import ordering
 from airflow_provider_etlsql.schema.compare.comparison import Comparison
-from airflow_provider_etlsql.schema.compare.equivalence import Wanted, same_module, same_table
+from airflow_provider_etlsql.schema.compare.equivalence import DesiredTable, same_module
+from airflow_provider_etlsql.schema.compare.kinds.module import can_alter
+from airflow_provider_etlsql.schema.compare.kinds.table_type import same_table_type
 from airflow_provider_etlsql.schema.compare.table_changes import TableChanges, compare_table
 from airflow_provider_etlsql.schema.objects import (
     Key,
     describe,
-    function_kind,
     is_schema_bound,
     key_of,
     matches,
@@ -21,7 +22,7 @@ from airflow_provider_etlsql.tsql.model import ForeignKey, Hidden, Index, Module
 from airflow_provider_etlsql.tsql.names import Name
 
 
-def find_changes(found: Comparison, stored: Mapping[Key, Wanted]) -> None:
+def find_changes(found: Comparison, stored: Mapping[Key, DesiredTable]) -> None:
     """Fill in `tables` and `rebuilt`.
 
     Each feeds the other: a changed table rebuilds the functions bound to it, and those disturb the tables using them.
@@ -30,15 +31,17 @@ def find_changes(found: Comparison, stored: Mapping[Key, Wanted]) -> None:
     for key, live in found.live.items():
         if isinstance(live, Table):
             declared = found.wanted.get(key)
-            wanted = stored.get(key) or Wanted(*[declared if isinstance(declared, Table) else live] * 2)
+            if not isinstance(declared, Table):
+                declared = live
+            wanted = stored.get(key) or DesiredTable(declared, declared)
             if live.kind == "table":
                 tables.append((wanted, live))
-            elif not _same_table_type(wanted, live):
+            elif not same_table_type(wanted, live):
                 types.add(live.name)
     changed = set()
     for module, version in _changed_modules(found):
         changed.add(module.name)
-        if function_kind(version) != function_kind(module) or version.table != module.table:
+        if not can_alter(version, module):
             found.rebuilt.add(module.name)
     found.rebuilt |= types | {each.name for each in modules if types and not mentions(each).isdisjoint(types)}
     while True:
@@ -58,16 +61,7 @@ def _changed_modules(found: Comparison) -> Iterator[tuple[Module, Module]]:
             yield live, wanted
 
 
-def _same_table_type(wanted: Wanted, live: Table) -> bool:
-    """Unlike a table's, its column order counts, and it may have nothing more."""
-    return (
-        same_table(wanted, live)
-        and [column.name.lower() for column in live.columns] == [each.name.lower() for each in wanted.stored.columns]
-        and len(live.parts) <= len(wanted.stored.parts)
-    )
-
-
-def _compare(found: Comparison, wanted: Wanted, live: Table, functions: set[Name]) -> TableChanges:
+def _compare(found: Comparison, wanted: DesiredTable, live: Table, functions: set[Name]) -> TableChanges:
     names = [each.name for each in live.columns + live.parts if each.name]
     spared = {name.lower() for name in names if matches(f"{live.name}.{name}", found.project.excluded)}
     renamed = {old.lower() for old, _ in found.renamed.columns[live.name]}

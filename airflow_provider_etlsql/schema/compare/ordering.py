@@ -9,15 +9,8 @@ from itertools import pairwise
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.schema.objects import function_kind, is_schema_bound, mentions
-from airflow_provider_etlsql.tsql.model import Definition, Module, Table
+from airflow_provider_etlsql.tsql.model import Module, Table
 from airflow_provider_etlsql.tsql.names import Name
-
-_KINDS = ("role", "schema", "type", "sequence", "table type")
-
-
-def kind_rank(definition: Definition) -> int:
-    """Lower for the kinds of object that others need."""
-    return _KINDS.index(definition.kind) if definition.kind in _KINDS else len(_KINDS)
 
 
 def ranks(objects: Iterable[Table | Module]) -> dict[Name, int]:

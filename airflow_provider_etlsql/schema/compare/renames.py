@@ -15,7 +15,7 @@ from airflow_provider_etlsql.tsql.renaming import rename_column, rename_table
 
 
 @dataclass
-class Renamed:
+class RenamedCatalog:
     """The live definitions under their new names, and the way back to the names that they have now."""
 
     live: dict[Key, Definition]
@@ -42,9 +42,9 @@ class Renamed:
         ]
 
 
-def apply_renames(live: dict[Key, Definition], renames: Iterable[Rename]) -> Renamed:
+def apply_renames(live: dict[Key, Definition], renames: Iterable[Rename]) -> RenamedCatalog:
     """An entry applies if the old name is in use and the new one is not."""
-    result = Renamed(live)
+    result = RenamedCatalog(live)
     for rename in renames:
         name = Name(*rename.path[:2])
         found = result.live.get(object_key(name))
@@ -72,7 +72,7 @@ def _sp_rename(path: str, new: str, kind: str) -> str:
     return f"EXEC sp_rename {literal(path)}, {literal(new)}, N'{kind}';"
 
 
-def _rewrite(result: Renamed, old: tuple[str, ...], new: tuple[str, ...]) -> None:
+def _rewrite(result: RenamedCatalog, old: tuple[str, ...], new: tuple[str, ...]) -> None:
     before, after = Name(*old[:2]), Name(*new[:2])
 
     def moved(path: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from airflow_provider_etlsql.schema.compare import columns
-from airflow_provider_etlsql.schema.compare.equivalence import Wanted, differences, same_part
+from airflow_provider_etlsql.schema.compare.equivalence import DesiredTable, differences, same_part
 from airflow_provider_etlsql.schema.compare.steps import Phase, Step
 from airflow_provider_etlsql.schema.objects import mentioned_in
 from airflow_provider_etlsql.tsql import render
@@ -72,7 +72,11 @@ class TableChanges:
 
 
 def compare_table(
-    wanted: Wanted, live: Table, changed_functions: Collection[Name], renamed: Collection[str], spared: Collection[str]
+    wanted: DesiredTable,
+    live: Table,
+    changed_functions: Collection[Name],
+    renamed: Collection[str],
+    spared: Collection[str],
 ) -> TableChanges:
     """`renamed` holds the old names of columns being renamed, and `spared` the excluded columns and parts."""
     changes = TableChanges(live, renamed)
@@ -102,7 +106,7 @@ def compare_table(
     return changes
 
 
-def _compare_stored_columns(wanted: Wanted, changes: TableChanges, spared: Collection[str]) -> list[Column]:
+def _compare_stored_columns(wanted: DesiredTable, changes: TableChanges, spared: Collection[str]) -> list[Column]:
     """Drop and alter columns, and return those to add."""
     live, new = changes.live, []
     _drop_columns(wanted, changes, spared)
@@ -125,7 +129,7 @@ def _compare_stored_columns(wanted: Wanted, changes: TableChanges, spared: Colle
     return new
 
 
-def _drop_columns(wanted: Wanted, changes: TableChanges, spared: Collection[str]) -> None:
+def _drop_columns(wanted: DesiredTable, changes: TableChanges, spared: Collection[str]) -> None:
     """Drops come first, as a table has room for one identity and one rowversion, unless no column would be left."""
     live = changes.live
     for old in live.columns:
@@ -140,7 +144,7 @@ def _drop_columns(wanted: Wanted, changes: TableChanges, spared: Collection[str]
             changes.column_steps.append(replace(step, turn=1) if emptied and not replaced else step)
 
 
-def _compare_parts(wanted: Wanted, changes: TableChanges, new_columns: set[str], spared: Collection[str]) -> None:
+def _compare_parts(wanted: DesiredTable, changes: TableChanges, new_columns: set[str], spared: Collection[str]) -> None:
     left = list(changes.live.parts)
     missing = []
     for declared, stored in zip(wanted.declared.parts, wanted.stored.parts, strict=True):

@@ -13,7 +13,7 @@ from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.schema.compare.steps import Plan
 from airflow_provider_etlsql.schema.deploy import approval
-from airflow_provider_etlsql.schema.deploy.planning import Known, Planner, done_renames, hiding_variables
+from airflow_provider_etlsql.schema.deploy.planning import CatalogSnapshot, Planner, done_renames, hiding_variables
 from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.schema.read import script_checks
 from airflow_provider_etlsql.schema.read.sqlcmd import SqlBatch
@@ -52,9 +52,9 @@ def _deploy(database: Database, planner: Planner, approved: str | None, run_id: 
             ):
                 log.info("An earlier try has committed this deploy.")
                 return applied
-            known = planner.learn(backend)
+            snapshot = planner.read_snapshot(backend)
             with backend.transaction():
-                applied = _settle_plan(backend, planner, known, approved)
+                applied = _settle_plan(backend, planner, snapshot, approved)
                 _apply(backend, planner, applied)
                 _record(backend, planner, applied, deploy_id, run_id)
             return applied
@@ -62,15 +62,15 @@ def _deploy(database: Database, planner: Planner, approved: str | None, run_id: 
     return with_retries(attempt)
 
 
-def _settle_plan(backend: Backend, planner: Planner, known: Known, approved: str | None) -> Plan:
+def _settle_plan(backend: Backend, planner: Planner, snapshot: CatalogSnapshot, approved: str | None) -> Plan:
     """Run the pre-deployment scripts, which may mend data or do a step by hand, and plan what is left."""
-    plan = planner.plan(backend, known, locking=True)
+    plan = planner.plan(backend, snapshot, locking=True)
     accepted = None if approved is None else approval.approved_losses(plan, approved)
     # A script that cannot succeed is not begun, so that the reason given is the plan's.
     if planner.project.before and not any(script_checks.blockers(planner.project.before + planner.project.after)):
         _run_scripts(backend, planner.project.before)
         seen = {step.summary for step in plan.steps}
-        plan = planner.plan(backend, Known(planner.read_live(backend), known.stored), locking=True)
+        plan = planner.plan(backend, CatalogSnapshot(planner.read_live(backend), snapshot.stored), locking=True)
         for step in plan.steps:
             if approved is not None and step.summary not in seen:
                 plan.blockers.append(

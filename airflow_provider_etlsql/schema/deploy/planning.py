@@ -14,8 +14,8 @@ from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, Unsupport
 from airflow_provider_etlsql.redaction import without_variables
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.schema.compare.differ import compare
-from airflow_provider_etlsql.schema.compare.equivalence import Wanted, same_table
-from airflow_provider_etlsql.schema.compare.renames import Renamed, apply_renames
+from airflow_provider_etlsql.schema.compare.equivalence import DesiredTable, same_table
+from airflow_provider_etlsql.schema.compare.renames import RenamedCatalog, apply_renames
 from airflow_provider_etlsql.schema.compare.steps import Loss, Plan, Risk, Step
 from airflow_provider_etlsql.schema.deploy import scratch
 from airflow_provider_etlsql.schema.objects import Key, key_of, object_key
@@ -35,7 +35,7 @@ def plan(
 
     def attempt() -> Plan:
         with database.open(options.lock_timeout) as backend:
-            return planner.plan(backend, planner.learn(backend))
+            return planner.plan(backend, planner.read_snapshot(backend))
 
     with hiding_variables(options.variables):
         planner = Planner.of(database, path, options, scratch_database)
@@ -69,7 +69,7 @@ class Planner:
                 )
         return cls(project, options, scratch_database)
 
-    def learn(self, backend: Backend) -> Known:
+    def read_snapshot(self, backend: Backend) -> CatalogSnapshot:
         """Read the catalog, and have the server restate each table that does not plainly match it."""
         renamed = self.read_live(backend)
         doubtful = [
@@ -77,12 +77,12 @@ class Planner:
             for key, table in self.project.definitions.items()
             if isinstance(table, Table)
             and isinstance(live := renamed.live.get(key), Table)
-            and not same_table(Wanted(table, table), live)
+            and not same_table(DesiredTable(table, table), live)
         ]
         with self._scratch(backend, needed=bool(doubtful)) as builder:
-            return Known(renamed, scratch.as_stored(builder, self.project, doubtful))
+            return CatalogSnapshot(renamed, scratch.as_stored(builder, self.project, doubtful))
 
-    def read_live(self, backend: Backend) -> Renamed:
+    def read_live(self, backend: Backend) -> RenamedCatalog:
         live = {key_of(each): each for each in backend.catalog()}
         pending = self.project.renames
         if pending and work_schema.exists(backend):
@@ -93,21 +93,21 @@ class Planner:
             pending = [each for each in pending if each.key.lower() not in done]
         return apply_renames(live, pending)
 
-    def plan(self, backend: Backend, known: Known, locking: bool = False) -> Plan:
+    def plan(self, backend: Backend, snapshot: CatalogSnapshot, locking: bool = False) -> Plan:
         """With `locking`, the tables that are counted stay locked, so that the counts hold until the steps have run."""
         allowed = {_subject(name) for name in self.options.allow_data_loss}
-        result = compare(self.project, known.stored, known.renamed, self.options.drop, allowed)
-        result.notes += (note for wanted in known.stored.values() for note in scratch.unseen(wanted))
+        result = compare(self.project, snapshot.stored, snapshot.renamed, self.options.drop, allowed)
+        result.notes += (note for wanted in snapshot.stored.values() for note in scratch.uncompared_notes(wanted))
         result.scripts = self.project.scripts
         result.project_hash, result.variables = self.project.digest, self.options.variables
         basis = (
             self.project.digest,
-            sorted(map(repr, known.renamed.live.values())),
+            sorted(map(repr, snapshot.renamed.live.values())),
             [step.sql for step in result.steps],
             sorted(allowed),
         )
         result.digest = hashlib.sha256(repr(basis).encode()).hexdigest()[:32]
-        counter = _Counter(backend, known.renamed, allowed, locking, result.blockers, result.losses)
+        counter = _LossCounter(backend, snapshot.renamed, allowed, locking, result.blockers, result.losses)
         result.steps = [counter.weigh(step) for step in result.steps]
         return result
 
@@ -121,9 +121,11 @@ class Planner:
 
 
 @dataclass(frozen=True)
-class Known:
-    renamed: Renamed
-    stored: dict[Key, Wanted]
+class CatalogSnapshot:
+    """The live definitions, and the project's tables as the server would store them."""
+
+    renamed: RenamedCatalog
+    stored: dict[Key, DesiredTable]
 
 
 def done_renames(backend: Backend) -> set[str]:
@@ -141,9 +143,9 @@ def _subject(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Counter:
+class _LossCounter:
     backend: Backend
-    renamed: Renamed
+    renamed: RenamedCatalog
     allowed: set[str]
     locking: bool
     blockers: list[str]
@@ -180,14 +182,12 @@ class _Counter:
     def _is_filtered(self, risk: Risk) -> bool:
         if not any(getattr(each, "feature", "") == "a security policy" for each in self.renamed.live.values()):
             return False
-        query = (
-            "SELECT COUNT(*) FROM sys.security_predicates WHERE target_object_id = OBJECT_ID(?) AND predicate_type = 0"
-        )
-        return bool(self.backend.value(query, [self.renamed.current_names(risk.table, None)[0].sql]))
+        return self.backend.has_filter_predicate(self.renamed.current_names(risk.table, None)[0])
 
     def _count(self, risk: Risk) -> int:
         table, column = self.renamed.current_names(risk.table, risk.column)
-        rows = f"SELECT COUNT_BIG(*) FROM {table.sql}{' WITH (TABLOCKX)' * self.locking} WHERE "
+        hint = " WITH (TABLOCKX)" if self.locking else ""
+        rows = f"SELECT COUNT_BIG(*) FROM {table.sql}{hint} WHERE "
         try:
             return int(self.backend.value(rows + risk.condition.replace("{column}", quote(column or ""))))
         except (DatabaseError, UnsupportedError) as error:

@@ -11,18 +11,28 @@ from dataclasses import replace
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
-from airflow_provider_etlsql.schema.compare.equivalence import Wanted, differences
+from airflow_provider_etlsql.schema.compare.equivalence import DesiredTable, differences
 from airflow_provider_etlsql.schema.objects import Key, key_of, mentions, module_sql, object_key
 from airflow_provider_etlsql.schema.read.project import Project
 from airflow_provider_etlsql.tsql import render
-from airflow_provider_etlsql.tsql.model import Check, Default, Definition, ForeignKey, Index, Module, Owned, Part, Table
+from airflow_provider_etlsql.tsql.model import (
+    Check,
+    Default,
+    Definition,
+    ForeignKey,
+    Index,
+    Module,
+    Part,
+    Schema,
+    Table,
+)
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.tables import UNKNOWN_TYPE
 
 _REWRITTEN = ("expression", "computed")
 
 
-def as_stored(backend: Backend, project: Project, tables: Sequence[Table]) -> dict[Key, Wanted]:
+def as_stored(backend: Backend, project: Project, tables: Sequence[Table]) -> dict[Key, DesiredTable]:
     if not tables:
         return {}
     prefix = f"etlsql_{uuid.uuid4().hex[:8]}_"
@@ -31,7 +41,7 @@ def as_stored(backend: Backend, project: Project, tables: Sequence[Table]) -> di
     with backend.transaction(commit=False):
         try:
             for schema in schemas.values():
-                backend.execute(*render.create(Owned(schema, "schema")))
+                backend.execute(*render.create(Schema(schema)))
         except DatabaseError as error:
             raise EtlSqlError(
                 f"Comparing {tables[0].name} needs scratch tables, which this login cannot create: {error} "
@@ -46,7 +56,7 @@ def as_stored(backend: Backend, project: Project, tables: Sequence[Table]) -> di
     return {key_of(table): _aligned(table, built[key_of(copies[key_of(table)])]) for table in tables}
 
 
-def unseen(wanted: Wanted) -> Iterator[str]:
+def uncompared_notes(wanted: DesiredTable) -> Iterator[str]:
     """Name each declared attribute that the catalog does not give back, and that can therefore not be compared."""
     table = wanted.declared
     for declared, stored in zip(table.columns + table.parts, wanted.stored.columns + wanted.stored.parts, strict=True):
@@ -102,7 +112,7 @@ def _create(backend: Backend, definition: Definition, project: Project, key: Key
         raise type(error)(f"{project.places[key]}: {error}") from None
 
 
-def _aligned(declared: Table, built: Table) -> Wanted:
+def _aligned(declared: Table, built: Table) -> DesiredTable:
     columns = []
     for column in declared.columns:
         stored = built.column(column.name) or column
@@ -116,7 +126,7 @@ def _aligned(declared: Table, built: Table) -> Wanted:
                 found[n] = match
                 left.remove(match)
     parts = tuple(found.get(n, part) for n, part in enumerate(declared.parts))
-    return Wanted(declared, replace(declared, columns=tuple(columns), parts=parts))
+    return DesiredTable(declared, replace(declared, columns=tuple(columns), parts=parts))
 
 
 def _corresponds(declared: Part, built: Part, by_name: bool) -> bool:

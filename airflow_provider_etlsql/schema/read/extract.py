@@ -27,12 +27,12 @@ _DATABASE_FILE = "Security/database.sql"
 
 
 @dataclass(frozen=True)
-class Extracted:
+class ExtractResult:
     files: list[Path]
     left_out: list[str]
 
 
-def extract(database: Database, folder: Path, overwrite: bool = False) -> Extracted:
+def extract(database: Database, folder: Path, overwrite: bool = False) -> ExtractResult:
     with database.open() as backend:
         definitions = backend.catalog()
     left_out = [each for each in definitions if isinstance(each, Unmanaged | Hidden)]
@@ -62,7 +62,7 @@ def extract(database: Database, folder: Path, overwrite: bool = False) -> Extrac
         describe(each) if isinstance(each, Unmanaged) else f"{each.name or 'permissions'} (not shown by the catalog)"
         for each in left_out
     ]
-    return Extracted(list(paths), notes)
+    return ExtractResult(list(paths), notes)
 
 
 def _home(definition: Definition) -> tuple[str, ...]:

@@ -92,9 +92,12 @@ def _from_sqlproj(path: Path) -> Manifest:
                 objects |= dict.fromkeys(files)
             for file in removed if item.tag == "Build" else files:
                 objects.pop(file, None)
-            manifest.before += files * (item.tag == "PreDeploy")
-            manifest.after += files * (item.tag == "PostDeploy")
-            manifest.renames += [each for file in files if item.tag == "RefactorLog" for each in _read_renames(file)]
+            if item.tag == "PreDeploy":
+                manifest.before += files
+            elif item.tag == "PostDeploy":
+                manifest.after += files
+            elif item.tag == "RefactorLog":
+                manifest.renames += [each for file in files for each in _read_renames(file)]
     manifest.objects = list(objects)
     return manifest
 

@@ -99,7 +99,9 @@ def _assemble(project: Project, statements: list[tuple[Statement, Place]]) -> No
     for statement, place in statements:
         if isinstance(statement, Addition | Switch):
             continue
-        key = key_of(statement) + (str(place),) * isinstance(statement, Unmanaged)
+        key = key_of(statement)
+        if isinstance(statement, Unmanaged):
+            key = (*key, str(place))
         if matches(place.file, patterns) or matches(name_of(statement), patterns):
             if statement.kind not in ("property", "permission") or not matches(name_of(statement), project.excluded):
                 project.notes.append(f"Excluded: {describe(statement)}")

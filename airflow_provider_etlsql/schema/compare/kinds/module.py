@@ -1,12 +1,14 @@
-"""The steps that drop, create, alter and refresh views, functions, procedures and triggers."""
+"""Modules: views, functions, procedures and triggers."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
-from airflow_provider_etlsql.schema.compare import compare_others, ordering
+from airflow_provider_etlsql.schema.compare import ordering
 from airflow_provider_etlsql.schema.compare.comparison import Comparison
 from airflow_provider_etlsql.schema.compare.equivalence import same_module
+from airflow_provider_etlsql.schema.compare.kinds.base import Handler
 from airflow_provider_etlsql.schema.compare.steps import Phase, Step
 from airflow_provider_etlsql.schema.objects import (
     describe,
@@ -17,6 +19,7 @@ from airflow_provider_etlsql.schema.objects import (
     module_sql,
     object_key,
 )
+from airflow_provider_etlsql.schema.read.script_checks import signed_again
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.model import Definition, Hidden, Module, Table
 from airflow_provider_etlsql.tsql.names import Name, literal
@@ -24,30 +27,55 @@ from airflow_provider_etlsql.tsql.renaming import names_in
 from airflow_provider_etlsql.tsql.tokens import Reader
 
 
-def add_module_steps(found: Comparison) -> None:
-    gone = {each.name for each in found.gone if isinstance(each, Module)}
-    _drop(found, found.dropped_modules())
-    modules = [
-        each for each in (found.live | found.wanted).values() if isinstance(each, Module) and each.name not in gone
-    ]
-    written = {module.name for module in modules if _write(found, module)}
+class ModuleHandler(Handler[Module]):
+    kinds = ("view", "function", "procedure", "trigger")
+    drop_phase = Phase.DROP_MODULES
+
+    def add_steps(self, found: Comparison) -> None:
+        self._add_drops(found)
+        gone = {each.name for each in found.gone if isinstance(each, Module)}
+        modules = [
+            each for each in (found.live | found.wanted).values() if isinstance(each, Module) and each.name not in gone
+        ]
+        written = {module.name for module in modules if _write(found, module)}
+        _refresh_dependants(found, modules, written)
+
+    def drop_sql(self, live: Module) -> str:
+        return f"DROP {live.kind.upper()} {live.name.sql};"
+
+    def drop_extra(self, found: Comparison, live: Module, allowed: Collection[str]) -> None:
+        """`add_steps` drops it, along with the modules that are rebuilt."""
+
+    def restate(self, found: Comparison, wanted: Module) -> list[str]:
+        _refuse_to_unsign(found, wanted.name)
+        sql = render.create(replace(wanted, sql=module_sql(wanted, "ALTER")))
+        return sql + _restated_order(wanted, found.live.get(key_of(wanted)))
+
+    def _add_drops(self, found: Comparison) -> None:
+        """A module that is dropped is never renamed, so it goes under the name that it has now."""
+        modules = found.dropped_modules()
+        late = _used_by_tables(found, modules)
+        for module in modules:
+            step = self.drop(replace(module, name=found.renamed.current_names(module.name, None)[0]))
+            if module.name in late:
+                step = replace(step, phase=Phase.DROP_FUNCTIONS)
+            found.add(step, key_of(module), module.name)
+
+
+def can_alter(wanted: Module, live: Module) -> bool:
+    """If not, the module is dropped and made again."""
+    return function_kind(wanted) == function_kind(live) and wanted.table == live.table
+
+
+def _refresh_dependants(found: Comparison, modules: list[Module], written: set[Name]) -> None:
     changed = {name for name, changes in found.tables.items() if changes.column_steps or changes.renamed}
     changed |= {name for name in written if object_key(name) in found.live}
     for module in ordering.dependants(changed, modules, lambda each: function_kind(each) in ("view", "inline")):
         if module.name not in written and not is_schema_bound(module):
-            found.refuse_to_unsign(module.name)
+            _refuse_to_unsign(found, module.name)
             procedure = "sp_refreshview" if module.kind == "view" else "sp_refreshsqlmodule"
             call = f"EXEC {procedure} {literal(module.name.sql)};"
             found.add(Step(Phase.OBJECTS, f"refresh {describe(module)}", (call,)), key_of(module), module.name)
-
-
-def _drop(found: Comparison, modules: list[Module]) -> None:
-    """A module that is dropped is never renamed, so it goes under the name that it has now."""
-    late = _used_by_tables(found, modules)
-    for module in modules:
-        step = compare_others.drop(replace(module, name=found.renamed.current_names(module.name, None)[0]))
-        phase = Phase.DROP_FUNCTIONS if module.name in late else Phase.DROP_MODULES
-        found.add(replace(step, phase=phase), key_of(module), module.name)
 
 
 def _used_by_tables(found: Comparison, modules: list[Module]) -> set[Name]:
@@ -72,15 +100,15 @@ def _write(found: Comparison, module: Module) -> bool:
         written = False
     else:  # ALTER TRIGGER enables it, as CREATE does.
         sql, written = render.create(replace(module, sql=module_sql(module, verb))), True
-        found.refuse_to_unsign(module.name)
-        sql += restated_order(module, found.live.get(key_of(module)))
+        _refuse_to_unsign(found, module.name)
+        sql += _restated_order(module, found.live.get(key_of(module)))
     if sql:
         phase = Phase.OBJECTS if module.kind in ("view", "function") else Phase.ROUTINES
         found.add(Step(phase, f"{verb.lower()} {describe(module)}", tuple(sql)), key_of(module), module.name)
     return written
 
 
-def restated_order(module: Module, live: Definition | None) -> list[str]:
+def _restated_order(module: Module, live: Definition | None) -> list[str]:
     """Altering a trigger drops its first or last place. It gets that back for the events that it still has."""
     if not isinstance(live, Module | Hidden) or not live.order:
         return []
@@ -88,3 +116,13 @@ def restated_order(module: Module, live: Definition | None) -> list[str]:
     reader.until("FOR", "AFTER", "INSTEAD")
     events = set() if reader.at("INSTEAD") else names_in(reader.until("AS"))
     return render.trigger_order(module.name, (each for each in live.order if each[1].lower() in events))
+
+
+def _refuse_to_unsign(found: Comparison, name: Name) -> None:
+    """A signature cannot be restored without the certificate's private key."""
+    live = found.live.get(object_key(name))
+    if isinstance(live, Module | Hidden) and live.signed and live.name not in signed_again(found.project.after):
+        found.plan.blockers.append(
+            f"{live.name} is signed, and altering or refreshing it drops the signature. "
+            "Sign it again in the post-deployment script, with ADD SIGNATURE."
+        )

@@ -1,12 +1,13 @@
-"""The steps that create and change tables and table types."""
+"""Tables. What differs within one is worked out beforehand, in `table_changes`."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from airflow_provider_etlsql.schema.compare import compare_others
 from airflow_provider_etlsql.schema.compare.comparison import Comparison
-from airflow_provider_etlsql.schema.compare.steps import Phase, Step
+from airflow_provider_etlsql.schema.compare.kinds.base import Handler
+from airflow_provider_etlsql.schema.compare.steps import Phase, Risk, Step
 from airflow_provider_etlsql.schema.compare.table_changes import TableChanges, add_part, drop_part, part_label
 from airflow_provider_etlsql.schema.objects import describe, key_of, mentioned_in, object_key
 from airflow_provider_etlsql.tsql import render
@@ -14,21 +15,34 @@ from airflow_provider_etlsql.tsql.model import Check, ForeignKey, Index, Part, T
 from airflow_provider_etlsql.tsql.names import Name
 
 
-def add_table_steps(found: Comparison) -> None:
-    for changes in found.tables.values():
-        _change(found, changes)
-    for key, table in found.wanted.items():
-        if not isinstance(table, Table):
-            continue
-        exists = key in found.live
-        stored: list[Table | Index] = [table, *table.all(Index)]
-        for subject in (each for each in stored if each.storage and exists):
-            found.plan.notes.append(f"Not compared: {', '.join(subject.storage)} of {subject.name or table.name}")
-        if table.kind == "table type" and (not exists or table.name in found.rebuilt):
-            sql = (*(compare_others.drop(table).sql if exists else ()), *render.create(table))
-            found.add(Step(Phase.TABLE_TYPES, f"{'replace' if exists else 'create'} {describe(table)}", sql), key)
-        elif not exists:
-            _create(found, table)
+class TableHandler(Handler[Table]):
+    kinds = ("table",)
+    drop_phase = Phase.DROP_TABLES
+
+    def add_steps(self, found: Comparison) -> None:
+        for changes in found.tables.values():
+            _change(found, changes)
+        for key, table in self.wanted(found).items():
+            if key in found.live:
+                found.plan.notes += storage_notes(table)
+            else:
+                _create(found, table)
+
+    def drop_sql(self, live: Table) -> str:
+        return f"DROP TABLE {live.name.sql};"
+
+    def drop_extra(self, found: Comparison, live: Table, allowed: Collection[str]) -> None:
+        del found.tables[live.name]
+        found.plan.steps += (drop_part(live.name, key) for key in live.all(ForeignKey))
+        risk = Risk(live.name, None, "1 = 1", "rows would be lost", str(live.name))
+        found.add(replace(self.drop(live), risks=(risk,)))
+
+
+def storage_notes(table: Table) -> Iterator[str]:
+    subjects: list[Table | Index] = [table, *table.all(Index)]
+    for subject in subjects:
+        if subject.storage:
+            yield f"Not compared: {', '.join(subject.storage)} of {subject.name or table.name}"
 
 
 def _change(found: Comparison, changes: TableChanges) -> None:
