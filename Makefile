@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo ui test lint test-ui test-celery test-package faults benchmark up up-celery down constraints
+.PHONY: demo ui test lint docs test-ui test-celery test-package faults benchmark up up-celery down constraints
 .PRECIOUS: .venv/.with-%
 
 demo: .venv/.installed  ## Run the five example DAGs through Airflow
@@ -17,6 +17,10 @@ lint: .venv/.with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: .venv/.installed  ## Write the tables of options from their declarations
+	$(BIN)/python -m tests.option_tables
 
 test-ui: .venv/.with-test .venv/.with-ui-test  ## Needs chromium on PATH
 	$(BIN)/pytest -m ui $(ARGS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.metadata import version
 from typing import Any
 
-from airflow_provider_etlsql.backends.connection import SIGN_INS
+from airflow_provider_etlsql.backends.sqlserver.settings import SIGN_INS
 
 DISTRIBUTION = "airflow-provider-etlsql"
 

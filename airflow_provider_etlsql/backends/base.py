@@ -85,6 +85,10 @@ class Backend(ABC):
         """Run one INSERT, UPDATE or DELETE, and return how many rows it changed, not counting triggers' work."""
         return int(self.value(f"{sql};\nSELECT ROWCOUNT_BIG();", parameters))
 
+    def purge(self, table: str, condition: str) -> None:
+        """Delete rows outside any transaction, without keeping others from the table for long."""
+        self.execute(f"DELETE FROM {table} WHERE {condition}")
+
     @abstractmethod
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> AbstractContextManager[Iterator[pa.RecordBatch]]:
         """Stream a batch's first result set: at least one record batch if there is a result set, else none.
@@ -212,6 +216,10 @@ class Backend(ABC):
     @abstractmethod
     def may_hide_references(self, parent: Name) -> bool:
         """Whether `references` may lack some, for want of a grant."""
+
+    def has_filter_predicate(self, table: Name) -> bool:
+        """Whether a security policy hides some of the table's rows."""
+        return False
 
     @abstractmethod
     def is_granted(self, permission: str, table: Table) -> bool: ...

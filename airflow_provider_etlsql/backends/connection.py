@@ -6,12 +6,13 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.backends.sqlserver.settings import EXTRAS, ServerSettings
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -19,21 +20,6 @@ log = logging.getLogger(__name__)
 
 LOCK_TIMEOUT = 300
 CONNECTION_TYPES = ("mssql", "etlsql", "duckdb")
-
-SIGN_INS = {
-    "sql": None,
-    "managed_identity": "ActiveDirectoryMSI",
-    "service_principal": "ActiveDirectoryServicePrincipal",
-    "default_credential": "ActiveDirectoryDefault",
-}
-_SWITCHES = {"trust_server_certificate": "TrustServerCertificate", "multi_subnet_failover": "MultiSubnetFailover"}
-_TEXTS = {
-    "host_name_in_certificate": "HostnameInCertificate",
-    "server_certificate": "ServerCertificate",
-    "application_intent": "ApplicationIntent",
-    "packet_size": "PacketSize",
-}
-_EXTRAS = (*_SWITCHES, *_TEXTS, "authentication", "encrypt", "login_timeout", "work_schema")
 
 
 class Database(ABC):
@@ -68,58 +54,11 @@ class EmbeddedFile(Database):
         return f"duckdb://localhost{quote(self.path.resolve().as_posix())}"
 
 
-@dataclass(frozen=True)
-class Server(Database):
-    host: str
-    port: int | None = None
-    database: str = ""
-    login: str = ""
-    password: str = field(default="", repr=False)
-    extra: Mapping[str, Any] = field(default_factory=dict)
-    work_schema: str = "etlsql"
-
+class Server(ServerSettings, Database):
     def open(self, lock_timeout: float = LOCK_TIMEOUT) -> Backend:
         from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
 
         return SqlServerBackend(self, lock_timeout)
-
-    @property
-    def address(self) -> str:
-        host, _, instance = self.host.partition("\\")
-        path = "/".join(quote(part, safe="") for part in (instance, self.database or "default") if part)
-        return f"mssql://{f'[{host}]' if ':' in host else host}:{self.port or 1433}/{path}"
-
-    def connection_string(self) -> str:
-        """What the driver is handed. Certificates are verified unless an extra says otherwise."""
-        encrypt = str(self.extra.get("encrypt", True)).lower()
-        settings = {
-            "Server": f"{self.host},{self.port}" if self.port else self.host,
-            "Database": self.database,
-            **self._sign_in(),
-            "Encrypt": encrypt if encrypt == "strict" else _yes_or_no("encrypt", encrypt),
-            "TrustServerCertificate": "no",
-            "PacketSize": "8000",
-            "ConnectRetryCount": "0",  # A silent reconnection would drop our locks.
-            **{key: _yes_or_no(name, self.extra[name]) for name, key in _SWITCHES.items() if name in self.extra},
-            **{key: str(self.extra[name]) for name, key in _TEXTS.items() if name in self.extra},
-        }
-        return ";".join(f"{key}={_escaped(value)}" for key, value in settings.items() if value)
-
-    def _sign_in(self) -> dict[str, str]:
-        method = str(self.extra.get("authentication", "sql")).lower()
-        if method not in SIGN_INS:
-            raise EtlSqlError(f"The connection's authentication is {method!r}. Use one of: {', '.join(SIGN_INS)}.")
-        secret = method in ("sql", "service_principal")
-        if secret and not (self.login and self.password):
-            raise EtlSqlError(
-                f"Signing in to {self.host} by {method!r} needs the connection's login and password. "
-                "For Entra ID without a secret, set the extra authentication to managed_identity or default_credential."
-            )
-        return {
-            "Authentication": SIGN_INS[method] or "",
-            "UID": "" if method == "default_credential" else self.login,
-            "PWD": self.password if secret else "",
-        }
 
 
 def from_fields(
@@ -197,23 +136,12 @@ def open_database(where: str | Path) -> Backend:
 
 def _known_extras(extra: Mapping[str, Any]) -> dict[str, Any]:
     """Keep the extras that apply, whether spelled trust_server_certificate or TrustServerCertificate."""
-    by_letters = {name.replace("_", ""): name for name in _EXTRAS}
+    by_letters = {name.replace("_", ""): name for name in EXTRAS}
     known = {}
     for key, value in extra.items():
         name = by_letters.get(re.sub("[_ ]", "", key.lower()))
         if name is None:
-            log.info("The connection's extra %r is not used here.%s", key, suggest(key, _EXTRAS))
+            log.info("The connection's extra %r is not used here.%s", key, suggest(key, EXTRAS))
         elif value not in (None, ""):
             known[name] = value
     return known
-
-
-def _yes_or_no(name: str, value: object) -> str:
-    word = str(value).lower()
-    if word not in ("true", "yes", "1", "false", "no", "0"):
-        raise EtlSqlError(f"The connection's extra {name} is {value!r}. Use true or false.")
-    return "yes" if word in ("true", "yes", "1") else "no"
-
-
-def _escaped(value: str) -> str:
-    return value if re.fullmatch(r"[\w.,\\-]+", value) else "{" + value.replace("}", "}}") + "}"

@@ -75,7 +75,7 @@ class Signature:
             elif parameter not in given and parameter.default not in (None, "unknown"):
                 start = f" = {parameter.default}"  # An OUTPUT parameter must be passed, but starts from its default.
             declarations.append(f"@argument{n} {parameter.type}{start}")
-            passed.append(f"@{parameter.name} = @argument{n}{' OUTPUT' * parameter.output}")
+            passed.append(f"@{parameter.name} = @argument{n}{' OUTPUT' if parameter.output else ''}")
             if parameter.output:
                 outputs[f"@argument{n}"] = parameter
         return Call(

@@ -32,7 +32,8 @@ def results(database: Database) -> Iterator[str]:
 
 def _table(rows: Sequence[Sequence[object]]) -> Iterator[str]:
     texts = [
-        ["" if cell is None else str(cell).removesuffix("000" * ("." in str(cell))) for cell in row] for row in rows
+        ["" if cell is None else str(cell).removesuffix("000" if "." in str(cell) else "") for cell in row]
+        for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     for row in texts:

@@ -52,4 +52,4 @@ def record(
 def purge(backend: Backend) -> None:
     for _ in backend.lock_each_free(["purge"]):
         for table in ("loads", "rejects"):
-            backend.execute(f"DELETE FROM {own(backend, table)} WHERE expires_at < SYSUTCDATETIME()")
+            backend.purge(own(backend, table), "expires_at < SYSUTCDATETIME()")

@@ -55,4 +55,4 @@ def _tables(address: str, sql: str) -> list[tuple[str, str]]:
         return []
     ctes = {cte.alias for statement in statements for cte in statement.find_all(exp.CTE)}
     tables = (table for statement in statements for table in statement.find_all(exp.Table) if table.name not in ctes)
-    return [_dataset(address, table.db or "dbo" * is_tsql, table.name, table.catalog) for table in tables]
+    return [_dataset(address, table.db or ("dbo" if is_tsql else ""), table.name, table.catalog) for table in tables]

@@ -19,7 +19,6 @@ from airflow_provider_etlsql.procedures.ledger import Ledger
 from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.tsql.types import MAX, SqlType
 
 log = logging.getLogger(__name__)
 
@@ -249,18 +248,8 @@ def _require_same_parameters(backend: Backend, calls: RowCalls) -> None:
     signature = Signature.read(backend, str(calls.procedure))
     current = signature.resolve([each.name for each in calls.parameters])
     for then, now in zip(calls.parameters, current, strict=True):
-        if not _holds(now.type, then.type):
+        if now.type.name != then.type.name or not now.type.holds_all(then.type):
             raise EtlSqlError(
                 f"@{now.name} of {calls.procedure} was {then.type} at the lookup and "
                 f"is now {now.type}, which could cut values."
             )
-
-
-def _holds(new: SqlType, old: SqlType) -> bool:
-    longer = new.length == MAX or (old.length != MAX and new.length >= old.length)
-    return (
-        new.name == old.name
-        and longer
-        and new.scale >= old.scale
-        and new.precision - new.scale >= old.precision - old.scale
-    )

@@ -37,7 +37,7 @@ def staging_table(backend: Backend, columns: Sequence[Column]) -> Iterator[Name]
 
 def create(backend: Backend, name: Name, columns: Sequence[Column], keyed: bool = False) -> None:
     """Make a table with a `position` and the columns c0, c1, ..., able to hold values for the given ones."""
-    definitions = [f"position bigint NOT NULL{' PRIMARY KEY' * keyed}"]
+    definitions = [f"position bigint NOT NULL{' PRIMARY KEY' if keyed else ''}"]
     for n, column in enumerate(columns):
         collation = f" COLLATE {column.collation}" if column.collation else ""
         definitions.append(f"c{n} {staged_type(column.type)}{collation} NULL")

@@ -225,3 +225,11 @@ def test_outside_the_subset_is_refused_by_name(db, sql, named):
     with pytest.raises(EtlSqlError, match="does not support") as raised:
         db.rows(sql)
     assert named in str(raised.value)
+
+
+def test_a_purge_takes_any_number_of_rows(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY)")
+    db.load("id\n" + "".join(f"{n}\n" for n in range(4500)))
+    with db.database.open() as backend:
+        backend.purge("[dbo].[t]", "id > 0")
+    assert db.all() == [(0,)]

@@ -1,13 +1,28 @@
 """What users have stored must open in every later release."""
 
+import gzip
 import hashlib
+from pathlib import Path
 
 import duckdb
 import pytest
 
 from airflow_provider_etlsql.backends.connection import open_database
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.store.work_schema import setup_batches
+from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.watermarks.incremental import Incremental
+from airflow_provider_etlsql.load.watermarks.window import Watermark
+from airflow_provider_etlsql.procedures.each import call_batch
+from airflow_provider_etlsql.procedures.snapshot import prepare
+from airflow_provider_etlsql.procedures.turns import Turn
+from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
+from airflow_provider_etlsql.store import staging
+from airflow_provider_etlsql.store.run import Run
+from airflow_provider_etlsql.store.work_schema import FORMAT, setup_batches
+from airflow_provider_etlsql.tsql.names import Name
+from tests.database import counts
+
+RELEASED = Path(__file__).with_name("released")
 
 # An embedded database of format 1, as DuckDB statements.
 EMBEDDED_1 = """CREATE SCHEMA dbo; CREATE SCHEMA etlsql; CREATE SEQUENCE etlsql.rowversion;
@@ -44,3 +59,36 @@ def test_format_1_of_the_work_schema_is_frozen():
 def test_format_2_of_the_work_schema_is_frozen():
     words = " ".join(setup_batches("etlsql")[2].split())
     assert hashlib.sha256(words.encode()).hexdigest()[:16] == "1d7cf0597fa95aab"
+
+
+@pytest.fixture
+def released(db, monkeypatch):
+    """What the release of format 1 left behind. A server gets the tables of that format, and the file's rows."""
+    monkeypatch.setattr(TsqlReadable, "address", "the source")
+    path = db.database.path if db.embedded else db.folder / "released.duckdb"
+    path.write_bytes(gzip.decompress((RELEASED / "format_1.duckdb.gz").read_bytes()))
+    if db.embedded:
+        return db
+    db.run((RELEASED / "objects.sql").read_text(), *setup_batches("etlsql")[:2], "DELETE etlsql.format")
+    with open_database(path) as file, db.database.open() as server:
+        for name in (Name(schema, name) for schema in ("dbo", "etlsql") for name in file.table_names(schema)):
+            if name.name.startswith(("rows_", "done_")):
+                staging.create(server, name, file.table(name).columns[1:], keyed=True)
+            for row in file.rows(f"SELECT * FROM {name.sql}"):
+                server.execute(f"INSERT {name.sql} VALUES ({', '.join('?' * len(row))})", row)
+    return db
+
+
+def test_a_released_mark_append_and_unfinished_run_all_carry_on(released):
+    db, source = released, released.source(table="s")
+    appended = db.load(source, "appended", Run.new("append"), mode="append")
+    assert (appended.already_applied, db.all("appended")) == (True, [(1,), (2,), (3,)])
+
+    db.run("INSERT s VALUES (4); DELETE bad")
+    result = db.load(Incremental(source, Watermark("id", look_back=0), LoadOptions(table="t")))
+    assert (counts(result), db.all()) == ({"inserted": 1, "unchanged": 1}, [(1,), (2,), (3,), (4,)])
+
+    [batch] = prepare(db.database, source, "p", {}, {}, Run.new("calls"), turn=Turn("0" * 32, 0))
+    called = call_batch(db.database, batch, first_try=False)
+    assert (called.called, called.already_done, db.all("called")) == (1, 2, [(1,), (2,), (3,)])
+    assert (db.work_tables(), db.value("SELECT version FROM etlsql.format")) == ([], FORMAT)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests import option_tables
 from tests.support import ROOT
 
 PRICES = b"sku;price\n1;9,95\n"
@@ -51,3 +52,8 @@ def test_links_between_pages_lead_somewhere():
         (page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", option_tables.PAGES, ids=lambda page: page.name)
+def test_a_table_of_options_is_current(page):
+    assert page.read_text(encoding="utf-8") == option_tables.with_current_table(page), "Run make docs."

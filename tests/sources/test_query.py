@@ -1,5 +1,6 @@
 import sqlite3
 from decimal import Decimal
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -227,3 +228,13 @@ def test_a_second_result_set_of_the_same_columns_is_not_dropped(db):
     with pytest.raises(EtlSqlError, match="more than one result set"):
         db.load(db.source(sql="SELECT 1 AS id; SELECT 2 AS id"), mode="sync")
     assert counts(db.load(db.source(sql="SELECT 1 AS id; SELECT 'done' AS status"))) == {"inserted": 1}
+
+
+def test_a_query_states_its_types_even_without_rows(db):
+    db.run("CREATE TABLE s (a int, b decimal(9,2), c date, d uniqueidentifier)")
+    with db.source(table="s").open(Mock()) as batches:
+        first = next(batches)
+    assert (first.names, list(map(str, first.types))) == (
+        list("abcd"),
+        ["int", "decimal(9,2)", "date", "uniqueidentifier"],
+    )

@@ -100,17 +100,6 @@ def test_no_heavy_library_is_imported(code):
     )
 
 
-def test_the_core_imports_no_airflow():
-    packages = ("backends", "load", "procedures", "schema", "sources", "store", "tsql")
-    files = (path for package in packages for path in (ROOT / "airflow_provider_etlsql" / package).rglob("*.py"))
-    modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files]
-    script = (
-        f"import sys, importlib; [importlib.import_module(name) for name in {modules}]; "
-        "sys.exit('airflow' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
-
-
 def test_airflow_lists_the_provider_and_its_connection_type():
     def airflow(*arguments):
         return subprocess.run(
@@ -152,3 +141,22 @@ def test_a_second_login_gets_into_a_work_schema_only_on_request():
     [grants] = (batch for batch in alone.split("\nGO") if "GRANT SELECT" in batch)
     assert re.search(r"(?s)grantee_principal_id <> DATABASE_PRINCIPAL_ID\(N'it''s'\)\)\s+THROW.*GRANT CREATE", grants)
     assert ("GRANT SELECT" in shared, "THROW" in shared, "CREATE SCHEMA" in shared) == (True, False, False)
+
+
+@pytest.mark.embedded
+def test_a_flags_value_stays_as_it_was_typed(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a nvarchar(9), b nvarchar(9), c nvarchar(9))")
+    data, script = db.file('id\ta\n1\t"none"\n2\tnull\n3\t-\n'), db.file("INSERT t (id) VALUES (9)", "post.sql")
+    nulls, constants = ("--null", "null", "--null", "-"), ("--constant", "b=None", "--constant", 'c=["x=y"]')
+    reading = ("--quote", "none", "--delimiter", "tab", *nulls)
+    ok(db, "load", "--table", "t", *constants, f"file://{db.folder}/d*.csv", *reading, data, "--post-sql", script)
+    rest = ("None", '["x=y"]')
+    assert db.all() == [(1, '"none"', *rest), (2, None, *rest), (3, None, *rest), (9, None, None, None)]
+    assert ok(db, "query", "-- why\nSELECT %(a)s AS a", "--param", "a=null") == '{"a": "null"}\n'
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("fingerprint", ["", "None", "null"])
+def test_an_approval_that_gave_nothing_deploys_nothing(db, fingerprint):
+    done = run_cli(db.database, "deploy", db.project(TABLE), "--approved-plan", fingerprint)
+    assert (done.returncode, "since the plan was approved" in done.stderr) == (1, True)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from sqlglot import exp
 
@@ -31,9 +31,6 @@ from airflow_provider_etlsql.errors import DatabaseError, UnsupportedError, sugg
 from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.transport_types import type_of
 
-if TYPE_CHECKING:
-    from airflow_provider_etlsql.backends.embedded.queries import Query, Translator
-
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not, exp.Escape)
@@ -54,10 +51,28 @@ class Relation:
 
 
 @dataclass(frozen=True)
+class Query:
+    """A DuckDB query whose columns are called c0, c1, ... `columns` gives their T-SQL names and types."""
+
+    sql: str
+    columns: list[tuple[str, Value]]
+
+
+class Subqueries(Protocol):
+    """What an expression needs from the translator of its statement."""
+
+    variables: Mapping[str, Value]
+
+    def query(self, node: Node, outer: Scope | None = None) -> Query: ...
+
+    def derived(self, query: Query) -> tuple[str, Relation]: ...
+
+
+@dataclass(frozen=True)
 class Scope:
     """What the names in an expression refer to."""
 
-    translator: Translator
+    translator: Subqueries
     relations: list[Relation] = field(default_factory=list)
     outer: Scope | None = None
     ctes: Mapping[str, Query | None] = field(default_factory=dict)

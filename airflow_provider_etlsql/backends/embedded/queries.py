@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlglot import exp
 
-from airflow_provider_etlsql.backends.embedded.expressions import Relation, Scope, order_term
+from airflow_provider_etlsql.backends.embedded.expressions import Query, Relation, Scope, order_term
 from airflow_provider_etlsql.backends.embedded.storage import Storage, stored_name
 from airflow_provider_etlsql.backends.embedded.syntax import (
     Node,
@@ -25,14 +25,6 @@ from airflow_provider_etlsql.tsql.tokens import Reader
 
 Columns = list[tuple[str, Value]]
 _ORDER_AND_PAGING = ("order", "limit", "offset")
-
-
-@dataclass(frozen=True)
-class Query:
-    """A DuckDB query whose columns are called c0, c1, ... `columns` gives their T-SQL names and types."""
-
-    sql: str
-    columns: Columns
 
 
 class Translator:

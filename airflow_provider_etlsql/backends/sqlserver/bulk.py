@@ -16,8 +16,8 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_etlsql.backends.connection import Server
 from airflow_provider_etlsql.backends.sqlserver import driver, heartbeat, sign_in
+from airflow_provider_etlsql.backends.sqlserver.settings import ServerSettings
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -36,7 +36,7 @@ _BROKEN_LINK = re.compile("connection|broken pipe|timed? ?out|eof|io error", re.
 
 
 class BulkCopy:
-    def __init__(self, server: Server, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
+    def __init__(self, server: ServerSettings, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
         self._server, self._table, self._batches = server, table, iter(batches)
         self._most_helpers = 0 if indexed else MOST_STREAMS - 1
         self._turn = threading.Lock()

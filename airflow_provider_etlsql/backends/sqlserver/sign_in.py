@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_etlsql.backends.connection import Server
 from airflow_provider_etlsql.backends.sqlserver.driver import message_of, translate
+from airflow_provider_etlsql.backends.sqlserver.settings import ServerSettings
 from airflow_provider_etlsql.errors import ConnectError, EtlSqlError, TransientError
 
 _LIBRARIES = "On Debian or Ubuntu, run: apt-get install libltdl7 libkrb5-3 libgssapi-krb5-2"
@@ -15,7 +15,7 @@ _CHECK_DATABASE = "Check the connection's schema field, which names the database
 _LOGIN_FAILED = 18456
 
 
-def connect(server: Server) -> Any:
+def connect(server: ServerSettings) -> Any:
     """Open a connection in autocommit mode."""
     server.connection_string()  # to refuse wrong settings as such
     try:
@@ -24,7 +24,7 @@ def connect(server: Server) -> Any:
         raise _failure(server, error) from None
 
 
-def _open(server: Server) -> Any:
+def _open(server: ServerSettings) -> Any:
     import mssql_python
 
     mssql_python.pooling(enabled=False)  # A pooled session would keep its settings and locks.
@@ -32,7 +32,7 @@ def _open(server: Server) -> Any:
     return mssql_python.connect(server.connection_string(), autocommit=True, timeout=timeout)
 
 
-def _try(server: Server) -> Exception | None:
+def _try(server: ServerSettings) -> Exception | None:
     try:
         _open(server).close()
     except Exception as error:
@@ -40,7 +40,7 @@ def _try(server: Server) -> Exception | None:
     return None
 
 
-def _failure(server: Server, error: Exception) -> EtlSqlError:
+def _failure(server: ServerSettings, error: Exception) -> EtlSqlError:
     """The driver passes on only the first of the server's diagnostics. Another sign-in brings out the one it hid."""
     head = f"Cannot connect to {server.address}"
     if getattr(error, "sqlstate", None) == "IM006":  # a mere warning, about the packet size

@@ -1,0 +1,86 @@
+"""Where a server is, and what the driver is told about signing in to it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from airflow_provider_etlsql.errors import EtlSqlError
+
+SIGN_INS = {
+    "sql": None,
+    "managed_identity": "ActiveDirectoryMSI",
+    "service_principal": "ActiveDirectoryServicePrincipal",
+    "default_credential": "ActiveDirectoryDefault",
+}
+_SWITCHES = {"trust_server_certificate": "TrustServerCertificate", "multi_subnet_failover": "MultiSubnetFailover"}
+_TEXTS = {
+    "host_name_in_certificate": "HostnameInCertificate",
+    "server_certificate": "ServerCertificate",
+    "application_intent": "ApplicationIntent",
+    "packet_size": "PacketSize",
+}
+EXTRAS = (*_SWITCHES, *_TEXTS, "authentication", "encrypt", "login_timeout", "work_schema")
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    host: str
+    port: int | None = None
+    database: str = ""
+    login: str = ""
+    password: str = field(default="", repr=False)
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    work_schema: str = "etlsql"
+
+    @property
+    def address(self) -> str:
+        host, _, instance = self.host.partition("\\")
+        path = "/".join(quote(part, safe="") for part in (instance, self.database or "default") if part)
+        return f"mssql://{f'[{host}]' if ':' in host else host}:{self.port or 1433}/{path}"
+
+    def connection_string(self) -> str:
+        """What the driver is handed. Certificates are verified unless an extra says otherwise."""
+        encrypt = str(self.extra.get("encrypt", True)).lower()
+        settings = {
+            "Server": f"{self.host},{self.port}" if self.port else self.host,
+            "Database": self.database,
+            **self._sign_in(),
+            "Encrypt": encrypt if encrypt == "strict" else _yes_or_no("encrypt", encrypt),
+            "TrustServerCertificate": "no",
+            "PacketSize": "8000",
+            "ConnectRetryCount": "0",  # A silent reconnection would drop our locks.
+            **{key: _yes_or_no(name, self.extra[name]) for name, key in _SWITCHES.items() if name in self.extra},
+            **{key: str(self.extra[name]) for name, key in _TEXTS.items() if name in self.extra},
+        }
+        return ";".join(f"{key}={_escaped(value)}" for key, value in settings.items() if value)
+
+    def _sign_in(self) -> dict[str, str]:
+        method = str(self.extra.get("authentication", "sql")).lower()
+        if method not in SIGN_INS:
+            raise EtlSqlError(f"The connection's authentication is {method!r}. Use one of: {', '.join(SIGN_INS)}.")
+        secret = method in ("sql", "service_principal")
+        if secret and not (self.login and self.password):
+            raise EtlSqlError(
+                f"Signing in to {self.host} by {method!r} needs the connection's login and password. "
+                "For Entra ID without a secret, set the extra authentication to managed_identity or default_credential."
+            )
+        return {
+            "Authentication": SIGN_INS[method] or "",
+            "UID": "" if method == "default_credential" else self.login,
+            "PWD": self.password if secret else "",
+        }
+
+
+def _yes_or_no(name: str, value: object) -> str:
+    word = str(value).lower()
+    if word not in ("true", "yes", "1", "false", "no", "0"):
+        raise EtlSqlError(f"The connection's extra {name} is {value!r}. Use true or false.")
+    return "yes" if word in ("true", "yes", "1") else "no"
+
+
+def _escaped(value: str) -> str:
+    return value if re.fullmatch(r"[\w.,\\-]+", value) else "{" + value.replace("}", "}}") + "}"

@@ -1,0 +1,43 @@
+"""The docs' tables of options. `make docs` writes them from the options' declarations."""
+
+import re
+
+from airflow_provider_etlsql.arguments.declare import REQUIRED, options_of
+from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.procedures.options import CallOptions
+from airflow_provider_etlsql.schema.options import DeployOptions
+from airflow_provider_etlsql.sources.options import FileOptions
+from tests.support import ROOT
+
+PAGES = {
+    ROOT / "docs" / "loading.md": LoadOptions,
+    ROOT / "docs" / "files.md": FileOptions,
+    ROOT / "docs" / "procedures.md": CallOptions,
+    ROOT / "docs" / "deploying.md": DeployOptions,
+}
+HEAD = "| Option | Flag | Default | Meaning |\n|---|---|---|---|\n"
+
+
+def with_current_table(page):
+    rows = "".join(map(_row, options_of(PAGES[page])))
+    text, count = re.subn(rf"{re.escape(HEAD)}(\|.*\n)*", lambda _: HEAD + rows, page.read_text(encoding="utf-8"))
+    assert count == 1, page
+    return text
+
+
+def _row(option):
+    flag = f"--no-{option.flag[2:]}" if option.default is True else option.flag
+    return f"| `{option.name}` | `{flag}` | {_default(option.default)} | {option.meaning} |\n"
+
+
+def _default(value):
+    if value is REQUIRED:
+        return "required"
+    if type(value) is int:
+        return f"{value:,}"
+    return f"`{value!r}`" if value else ""
+
+
+if __name__ == "__main__":
+    for each in PAGES:
+        each.write_text(with_current_table(each), encoding="utf-8")
