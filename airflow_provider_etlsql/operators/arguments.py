@@ -48,19 +48,23 @@ def takes(kind: type) -> Callable[[F], F]:
     return decorate
 
 
-def templated(operator: T) -> T:
-    """Add the constructor's own arguments to the operator's template fields, and check them once it has run."""
-    constructor = vars(operator)["__init__"]
+def checked(constructor: F) -> F:
+    """Check all of an operator's arguments once this constructor, its last, has run."""
 
     @wraps(constructor)
-    def construct(self: Any, *args: Any, **kwargs: Any) -> None:
-        constructor(self, *args, **kwargs)
-        if next(_ours(type(self))) is operator:
-            self.check_when_parsed({name: getattr(self, _ATTRIBUTES.get(name, name)) for name in _arguments(operator)})
+    def construct(self: Any, **kwargs: Any) -> None:
+        constructor(self, **kwargs)
+        self.check_when_parsed(
+            {name: getattr(self, _ATTRIBUTES.get(name, name)) for name in _arguments(self.__class__)}
+        )
 
+    return cast(F, construct)
+
+
+def templated(operator: T) -> T:
+    """Add the constructor's own arguments to the operator's template fields."""
     own = [_ATTRIBUTES.get(name, name) for name in _own_parameters(operator)]
     operator.template_fields = (*operator.template_fields, *own)  # type: ignore[attr-defined]
-    operator.__init__ = construct  # type: ignore[misc]
     _OPERATORS.add(operator)
     return operator
 

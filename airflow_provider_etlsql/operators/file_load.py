@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow_provider_etlsql.arguments.gather import from_some, gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.operators.arguments import takes, templated
+from airflow_provider_etlsql.operators.arguments import checked, takes, templated
 from airflow_provider_etlsql.operators.load import LoadOperator
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, FileOptions
@@ -61,6 +61,7 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
 
     secret_fields = ("endpoint", "default_base_url")
 
+    @checked
     def __init__(
         self,
         *,
@@ -138,6 +139,7 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
     :param storage_conn_id: the connection for a path given as text.
     """
 
+    @checked
     def __init__(
         self,
         *,

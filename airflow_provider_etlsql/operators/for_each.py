@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowRescheduleException
 from airflow_provider_etlsql.arguments.gather import from_some, gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
-from airflow_provider_etlsql.operators.arguments import takes, templated
+from airflow_provider_etlsql.operators.arguments import checked, takes, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.lookup import ReadingOperator
 from airflow_provider_etlsql.procedures.batches import BatchRef
@@ -106,6 +106,7 @@ class ForEachRow(TaskGroup):
 class SnapshotOperator(ReadingOperator):
     """ForEachRow's first task. It stores the rows beside the procedure, and returns references to ranges of them."""
 
+    @checked
     @takes(CallOptions)
     def __init__(
         self,

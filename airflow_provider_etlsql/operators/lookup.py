@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.arguments.gather import from_mapping
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.operators.arguments import templated
+from airflow_provider_etlsql.operators.arguments import checked, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.xcom import exact
 from airflow_provider_etlsql.sources.options import FileOptions
@@ -89,6 +89,7 @@ class LookupOperator(ReadingOperator):
 
     template_fields_renderers = {"sql": "tsql"}  # noqa: RUF012
 
+    @checked
     def __init__(
         self,
         *,

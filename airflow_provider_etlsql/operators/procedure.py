@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.operators import assets
-from airflow_provider_etlsql.operators.arguments import templated
+from airflow_provider_etlsql.operators.arguments import checked, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.operators.xcom import exact
 from airflow_provider_etlsql.tsql.names import Name
@@ -27,6 +27,7 @@ class StoredProcedureOperator(EtlSqlOperator):
     :param writes: the table or tables that the procedure changes, to emit as assets and report as lineage.
     """
 
+    @checked
     def __init__(
         self,
         *,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from airflow_provider_etlsql.arguments.gather import gather
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks import connections
-from airflow_provider_etlsql.operators.arguments import takes, templated
+from airflow_provider_etlsql.operators.arguments import checked, takes, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.schema.options import DeployOptions
 
@@ -32,6 +32,7 @@ class SchemaDeployOperator(EtlSqlOperator):
 
     secret_fields = ("variables",)
 
+    @checked
     @takes(DeployOptions)
     def __init__(
         self,

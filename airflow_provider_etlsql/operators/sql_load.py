@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.operators.arguments import templated
+from airflow_provider_etlsql.operators.arguments import checked, templated
 from airflow_provider_etlsql.operators.load import LoadOperator
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
@@ -45,6 +45,7 @@ class SqlToMssqlUpsertOperator(LoadOperator):
 
     template_fields_renderers = {"sql": "tsql"}  # noqa: RUF012
 
+    @checked
     def __init__(
         self,
         *,

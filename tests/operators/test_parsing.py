@@ -72,3 +72,9 @@ def test_a_sql_file_is_read_as_its_editor_saved_it(run_dag, dags_folder, encodin
     (dags_folder / f"{encoding}.sql").write_text("SELECT N'Müller Straße' AS a, {{ 1 + 1 }} AS b", encoding)
     outcome = run_dag(f"LookupOperator(task_id='x', sql='{encoding}.sql')")
     assert outcome.value("x") == [{"a": "Müller Straße", "b": 2}]
+
+
+@pytest.mark.parametrize(("make", "name"), [(load, "delimiter"), (load, "http_timeout"), (deploy, "approved_plan")])
+def test_a_task_waits_for_the_one_that_gives_it_an_argument(make, name):
+    with DAG("d"):
+        assert make(**{name: task(lambda: 1, task_id="first")()}).upstream_task_ids == {"first"}

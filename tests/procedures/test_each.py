@@ -30,9 +30,11 @@ def snapshot(db, sql="SELECT id FROM t ORDER BY id", run="one", columns=None, co
     return prepare(db.database, db.source(sql=sql), "p", columns or {}, constants or {}, Run(run), concurrency)
 
 
-def call_all(db, batches, **options):
+def call_all(db, batches, first_try=True, **options):
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(lambda batch: call_batch(db.database, batch, CallOptions(**options)), batches))
+        return list(
+            pool.map(lambda batch: call_batch(db.database, batch, CallOptions(**options), first_try=first_try), batches)
+        )
 
 
 def test_50001_rows_make_50001_calls(db):
@@ -69,7 +71,7 @@ def test_batches_cover_every_row_once(rows, concurrency, expected):
 def test_a_value_that_would_be_cut_stops_everything(db):
     db.run("CREATE TABLE t (code nvarchar(9), n int); INSERT t VALUES ('AC0001', 0), ('AC00017', 0)")
     db.run("CREATE PROCEDURE p @account nvarchar(6) AS UPDATE t SET n = 1 WHERE code = @account")
-    with pytest.raises(EtlSqlError, match="row 2 of the query: column 'account': 'AC00017' has 7 characters"):
+    with pytest.raises(EtlSqlError, match="row 2 of the query: column 'code': 'AC00017' has 7 characters"):
         snapshot(db, "SELECT code FROM t ORDER BY code", columns={"@account": "code"})
     assert (tally(db), db.work_tables()) == ({0: 2}, [])
 

@@ -9,7 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from airflow_provider_etlsql.backends.embedded.constraints import Guard, child_guards, own_guards
-from airflow_provider_etlsql.backends.embedded.expressions import Scope
+from airflow_provider_etlsql.backends.embedded.expressions import Scope, Subqueries
 from airflow_provider_etlsql.backends.embedded.functions import NEXT_ROWVERSION
 from airflow_provider_etlsql.backends.embedded.queries import Translator, where_clause
 from airflow_provider_etlsql.backends.embedded.storage import Storage, stored_name
@@ -60,7 +60,7 @@ def stored_value(value: Value, table: Table, column: Column) -> str:
     return f"coalesce({sql}, error({text(refusal)}))"
 
 
-def generated_value(translator: Translator, table: Table, column: Column) -> Value:
+def generated_value(translator: Subqueries, table: Table, column: Column) -> Value:
     """What a column gets when a statement gives it nothing."""
     if column.identity:
         seed, step = column.identity

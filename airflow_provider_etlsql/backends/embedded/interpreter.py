@@ -10,8 +10,8 @@ from sqlglot import exp
 
 from airflow_provider_etlsql.backends.base import printed
 from airflow_provider_etlsql.backends.embedded import changes, ddl
-from airflow_provider_etlsql.backends.embedded.expressions import Scope
-from airflow_provider_etlsql.backends.embedded.queries import Query, Translator
+from airflow_provider_etlsql.backends.embedded.expressions import Query, Scope
+from airflow_provider_etlsql.backends.embedded.queries import Translator
 from airflow_provider_etlsql.backends.embedded.statements import (
     Assign,
     Command,
