@@ -7,6 +7,8 @@ from pathlib import Path
 from unittest.mock import MagicMock
 from urllib.request import urlopen
 
+from benchmarks.shapes import REAL_FILE
+
 NULLS = ["\\N", ""]
 
 
@@ -15,7 +17,7 @@ def run_operator(name, **arguments):
 
     import airflow_provider_etlsql
 
-    ours = ("backends.sqlserver.backend", "load.loader", "sources.files", "sources.http")
+    ours = ("backends.sqlserver.backend", "load.loader", "sources.files", "sources.locations.http")
     libraries = ("pandas", "mssql_python", "airflow.providers.http.hooks.http")
     for module in (*libraries, *(f"airflow_provider_etlsql.{name}" for name in ours)):
         __import__(module)  # No contender's imports are timed.
@@ -26,8 +28,13 @@ def run_operator(name, **arguments):
 
 def operator(database, shape, url, table):
     os.environ["AIRFLOW_CONN_HTTP_DEFAULT"] = url.rpartition("/")[0]
+    nulls = NULLS if shape.columns == REAL_FILE.columns else None  # It has "" for NULL, as the others are told.
     yield from run_operator(
-        "HttpCsvToMssqlUpsertOperator", endpoint=url.rpartition("/")[2], table=table, key_columns=shape.keys
+        "HttpCsvToMssqlUpsertOperator",
+        endpoint=url.rpartition("/")[2],
+        table=table,
+        key_columns=shape.keys,
+        null_values=nulls,
     )
 
 

@@ -45,4 +45,5 @@ with DAG(
         task_id="load",
         http_conn_id="f1_data",
         default_base_url=PUBLIC_FILES,
+        null_values=["\\N", ""],  # The files write a missing value in both ways.
     ).expand_kwargs(files())

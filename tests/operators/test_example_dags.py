@@ -40,6 +40,7 @@ def test_qualifying_ingest_loads_the_real_file(deployed, web, run_file, public_d
     assert first.labels("load") == ["qualifying"]
     assert asset_events(first.run) == {f"{deployed.database.address}/dbo/qualifying": first.value("load")}
     assert deployed.rows("SELECT COUNT(q1), COUNT(q2), COUNT(q3) FROM stg_qualifying") == [(9_863, 5_490, 3_395)]
+    assert deployed.value("SELECT COUNT(q3) FROM dbo.qualifying") == 3_395
     assert deployed.value("SELECT q1 FROM stg_qualifying WHERE qualifyId = 1") == dt.time(0, 1, 26, 572000)
 
 
