@@ -65,6 +65,8 @@ def files_at(source: str, max_bytes: int, http_timeout: float, downloads: ExitSt
         return [File.at(path, public(source))]
     if scheme not in _STORES:
         raise EtlSqlError(f"A source is a path, or starts with http, https, {', '.join(_STORES)}; not {scheme}://.")
+    if re.match(r"\w+://[^/@]*:.*@", source):  # The store's library would repeat it in its error.
+        raise EtlSqlError(f"Take the password out of the address. {_STORES[scheme]} reads it from the environment.")
     import fsspec
 
     from airflow_provider_etlsql.sources.locations.storage import matching_files

@@ -160,3 +160,9 @@ def test_a_flags_value_stays_as_it_was_typed(db):
 def test_an_approval_that_gave_nothing_deploys_nothing(db, fingerprint):
     done = run_cli(db.database, "deploy", db.project(TABLE), "--approved-plan", fingerprint)
     assert (done.returncode, "since the plan was approved" in done.stderr) == (1, True)
+
+
+@pytest.mark.embedded
+def test_a_stores_address_takes_no_password(db):
+    done = run_cli(db.database, "load", "file://me:hunter2@folder/a.csv", "--table", "t")
+    assert ("Take the password out" in done.stderr, "hunter2" in done.stderr) == (True, False)
