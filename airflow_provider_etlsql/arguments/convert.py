@@ -7,7 +7,7 @@ import datetime as dt
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -66,7 +66,7 @@ def _converted(value: Any, annotation: Any) -> Any:
             value = _collection(value)
     if isinstance(value, Mapping) and Mapping in by_kind:
         return {_scalar(key, str): _converted(each, get_args(by_kind[Mapping])[1]) for key, each in value.items()}
-    if isinstance(value, Sequence | set | frozenset) and not isinstance(value, str | bytes) and Sequence in by_kind:
+    if isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping) and Sequence in by_kind:
         return [_converted(each, get_args(by_kind[Sequence])[0]) for each in value]
     for kind in (kind for kind in by_kind if kind not in (Mapping, Sequence, NoneType)):
         with suppress(_MismatchError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, make_dataclass
 from typing import Annotated, Any, get_args, get_origin
@@ -12,8 +13,19 @@ from airflow_provider_etlsql.arguments.convert import to_type
 from airflow_provider_etlsql.arguments.declare import REQUIRED, Option, options_of
 from airflow_provider_etlsql.errors import EtlSqlError
 
+
+def _refuse_flags(_: type, value: str | Sequence[str] | None) -> None:
+    """A flag whose value is missing must not swallow the next, which may be --dry-run."""
+    for text in [value] if isinstance(value, str) else value or ():
+        if re.fullmatch(r"--[a-z][\w-]*(=.*)?", text):
+            raise ValueError("It needs a value, and this is a flag.")
+
+
+_HYPHENATED = Parameter(allow_leading_hyphen=True, validator=_refuse_flags)
+
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
-Text = Annotated[str, Parameter(allow_leading_hyphen=True)]  # T-SQL may start with a comment.
+Text = Annotated[str, _HYPHENATED]  # T-SQL may start with a comment.
+Texts = Annotated[tuple[str, ...], _HYPHENATED]
 Pairs = Annotated[tuple[str, ...], Parameter(metavar="NAME=VALUE")]
 
 _MAY_START_WITH_A_HYPHEN = ("null_values", "delimiter", "pre_sql", "post_sql", "where")
@@ -62,9 +74,10 @@ def _fields(option: Option, group: Group, by_column: bool) -> Iterator[tuple[str
         help=f"{option.meaning} Repeatable." if shape in (Mapping, Sequence) else option.meaning,
         metavar={Mapping: "NAME=VALUE", int: "N", float: "N"}.get(shape),
         negative=f"--no-{option.flag[2:]}" if shape is bool and option.default is not False else "",
-        allow_leading_hyphen=option.name in _MAY_START_WITH_A_HYPHEN,
         **settings,
     )
+    if option.name in _MAY_START_WITH_A_HYPHEN:
+        parameter = Parameter.combine(parameter, _HYPHENATED)
     typed = bool if shape is bool else list[str] if shape in (Mapping, Sequence) else str
     yield option.name, Annotated[typed, parameter], field() if option.default is REQUIRED else field(default=None)
     if by_column:

@@ -17,6 +17,7 @@ from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, ColumnOptions, FileOptions
 from airflow_provider_etlsql.store.run import Run
+from airflow_provider_etlsql.tsql.names import loosely
 
 LoadFlags: Any = flags_for(LoadOptions, "How rows are written")
 FileFlags: Any = flags_for(FileOptions, "How files are read", by_column=ColumnOptions._fields)
@@ -60,9 +61,10 @@ def load(
 def _file_options(flags: object) -> FileOptions:
     options = FileOptions(**values_of(FileOptions, flags))
     for name in ColumnOptions._fields:
-        by_column = defaultdict(list)
+        by_column = defaultdict[str, list[str]](list)
         for column, value in pairs("An option for one column", getattr(flags, f"{name}_in") or ()):
-            by_column[column].append(value)
+            first_spelling = next((each for each in by_column if loosely(each) == loosely(column)), column)
+            by_column[first_spelling].append(value)
         for column, values in by_column.items():
             last = to_type(name, values[-1], bool if name == "day_first" else str)
             options = options.with_column(name, column, values if name == "null_values" else last)

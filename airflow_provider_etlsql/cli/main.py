@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from airflow_provider_etlsql.cli import load, project, setup, sql
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -55,6 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("etlsql: interrupted.", file=sys.stderr)
         return 130
+    except UnusedCliTokensError:  # They may be the rest of a secret, so they are not shown.
+        print(
+            "etlsql: there are more arguments than the command takes. Quote a value that has spaces.", file=sys.stderr
+        )
+        return 1
     except BrokenPipeError:  # as with `etlsql query ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from airflow_provider_etlsql.cli.flags import Connection, Json, Pairs, Text, flags_for, pairs, values_of
+from airflow_provider_etlsql.cli.flags import Connection, Json, Pairs, Text, Texts, flags_for, pairs, values_of
 from airflow_provider_etlsql.cli.inputs import database_of, sql_of
 from airflow_provider_etlsql.cli.output import print_json, report
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -41,7 +41,7 @@ def call(
     *,
     param: Pairs = (),
     null: tuple[str, ...] = (),
-    for_each: Text = "",
+    for_each: Texts = (),
     column: Pairs = (),
     allow_masked: bool = False,
     run_id: str = "",
@@ -66,9 +66,11 @@ def call(
         from airflow_provider_etlsql.cli.for_each import call_for_each
 
         columns = dict(pairs("--column", column))
-        result = call_for_each(database, procedure, sql_of(for_each), columns, constants, options, run_id, allow_masked)
-    elif column:
-        raise EtlSqlError("--column feeds a parameter from the rows of --for-each, which is missing.")
+        result = call_for_each(
+            database, procedure, sql_of(for_each[-1]), columns, constants, options, run_id, allow_masked
+        )
+    elif column or run_id:
+        raise EtlSqlError("--column and --run-id belong to --for-each, which is missing.")
     else:
         result = asdict(single.call(database, procedure, constants, success_codes=options.success_codes))
     report(as_json, result, ", ".join(f"{name}: {value}" for name, value in result.items()))

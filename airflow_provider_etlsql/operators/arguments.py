@@ -11,13 +11,14 @@ from typing import Any, TypeVar, cast, get_type_hints
 
 from airflow_provider_etlsql.arguments.convert import to_type
 from airflow_provider_etlsql.arguments.declare import REQUIRED, Option, options_of
+from airflow_provider_etlsql.errors import EtlSqlError
 
 T = TypeVar("T", bound=type)
 F = TypeVar("F", bound=Callable[..., None])
 
 _ATTRIBUTES = {"dry_run": "is_dry_run"}  # BaseOperator has a method called dry_run.
 _NOT_TEMPLATED = ("self", "kwargs", "transform", "batch")  # Airflow would call a function in a template field.
-_NONE_IS_A_CHOICE = ("quote", "escape")
+_NONE_IS_A_CHOICE = ("quote", "escape")  # if it is written in the DAG
 _MARKS = {"variable_start_string": "{{", "block_start_string": "{%", "comment_start_string": "{#"}
 _OPERATORS: set[type] = set()
 
@@ -49,16 +50,27 @@ def takes(kind: type) -> Callable[[F], F]:
 
 
 def checked(constructor: F) -> F:
-    """Check all of an operator's arguments once this constructor, its last, has run."""
+    """Settle and check all of an operator's arguments once this constructor, its last, has run.
+
+    A mapped task is constructed again as it runs. Then an error would not reach its log, and None is a table's NULL.
+    """
 
     @wraps(constructor)
     def construct(self: Any, **kwargs: Any) -> None:
         constructor(self, **kwargs)
-        self.check_when_parsed(
-            {name: getattr(self, _ATTRIBUTES.get(name, name)) for name in _arguments(self.__class__)}
-        )
+        dag = self.get_dag()
+        if dag is None or dag.task_dict.get(self.task_id) is self:
+            arguments = {name: getattr(self, _ATTRIBUTES.get(name, name)) for name in _arguments(self.__class__)}
+            for name, word in spelled_nones(arguments).items():
+                setattr(self, name, word)
+            self.check_when_parsed(self.task_id, arguments, dag)
 
     return cast(F, construct)
+
+
+def spelled_nones(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """Put a word for each None that is a choice, so that it is not taken for the default."""
+    return {name: "none" for name in _NONE_IS_A_CHOICE if arguments.get(name, "given") in (None, "", "None")}
 
 
 def templated(operator: T) -> T:
@@ -82,7 +94,12 @@ def convert_arguments(task: Any, given: Collection[str]) -> None:
 
 
 def settled_arguments(operator: type, arguments: Mapping[str, Any], dag: Any) -> dict[str, Any]:
-    """Convert those of the arguments that no template, mapping or other task can change, and leave out the rest."""
+    """Convert those of the arguments that no template, mapping or other task can change, and leave out the rest.
+
+    A user's subclass may yet change any of them.
+    """
+    if operator not in _OPERATORS:
+        return {}
     settings = (dag and dag.jinja_environment_kwargs) or {}
     marks = [settings.get(name, default) for name, default in _MARKS.items()]
     return {
@@ -102,9 +119,11 @@ def _is_settled(value: Any, marks: list[str]) -> bool:
 
 def _converted(parameter: Parameter, value: Any, was_given: bool) -> Any:
     name, has_default = parameter.name, parameter.default is not Parameter.empty
+    if name == "null_values" and value in ("", "None"):
+        raise EtlSqlError(f"null_values is {value!r}, which could mean no value. Write it in a list.")
     if name == "where" and (value == "None" or (value is None and was_given)):
         value = ""  # which is refused. Without its slice, a load would delete from the whole table.
-    elif value is None and not was_given and has_default and name not in _NONE_IS_A_CHOICE:
+    elif value is None and not was_given and has_default:
         value = parameter.default
     return to_type(name, value, parameter.annotation)
 

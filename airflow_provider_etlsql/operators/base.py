@@ -12,7 +12,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import ConnectError, EtlSqlError, TransientError
 from airflow_provider_etlsql.hooks import connections
-from airflow_provider_etlsql.operators.arguments import convert_arguments, settled_arguments, templated
+from airflow_provider_etlsql.operators.arguments import convert_arguments, settled_arguments, spelled_nones, templated
 from airflow_provider_etlsql.operators.lineage import Lineage
 from airflow_provider_etlsql.sources.sql_files import names_a_file, read_sql
 from airflow_provider_etlsql.store.run import Run
@@ -47,18 +47,12 @@ class EtlSqlOperator(BaseOperator):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
-        partial = super().partial(**kwargs)
-        cls._check(kwargs.get("task_id"), kwargs, partial.kwargs.get("dag"))
+        partial = super().partial(**kwargs | spelled_nones(kwargs))
+        cls.check_when_parsed(kwargs.get("task_id"), kwargs, partial.kwargs.get("dag"))
         return partial
 
-    def check_when_parsed(self, arguments: Mapping[str, Any]) -> None:
-        """A mapped task is constructed again as it runs, when an error would not reach its log."""
-        dag = self.get_dag()
-        if dag is None or dag.task_dict.get(self.task_id) is self:
-            self._check(self.task_id, arguments, dag)
-
     @classmethod
-    def _check(cls, task_id: str | None, arguments: Mapping[str, Any], dag: Any) -> None:
+    def check_when_parsed(cls, task_id: str | None, arguments: Mapping[str, Any], dag: Any) -> None:
         try:
             cls.check(settled_arguments(cls, arguments, dag))
         except EtlSqlError as error:
@@ -104,19 +98,19 @@ class EtlSqlOperator(BaseOperator):
     def _render_text(self, content: Any, context: Context, jinja_env: Any, seen_oids: Any) -> Any:
         """Text without a template stays as it is. A DAG that renders to native objects would make 1.5 of "1.50".
 
-        A template that is one expression gives None where that is its value, not the text None.
+        A template that is one expression gives None where that is its value, and text where that is.
         """
         environment = jinja_env or self.get_template_env()
         marks = (environment.variable_start_string, environment.block_start_string, environment.comment_start_string)
         if isinstance(content, str) and not any(mark in content for mark in marks):
             return content
         rendered = super().render_template(content, context, environment, seen_oids)
-        if isinstance(content, str) and isinstance(rendered, str) and rendered == "None":
-            expression = re.fullmatch(r"\{\{((?:(?!\}\}).)*)\}\}", content.strip(), re.DOTALL)
-            if (
-                expression
-                and super().render_template(f"{{{{ ({expression[1]}) is none }}}}", context, environment) == "True"
-            ):
+        is_doubtful = isinstance(content, str) and (not isinstance(rendered, str) or rendered == "None")
+        if is_doubtful and (expression := re.fullmatch(r"\{\{-?((?:(?!\}\}).)*?)-?\}\}", content.strip(), re.DOTALL)):
+            boxed = super().render_template(f"{{{{ [({expression[1]})] }}}}", context, environment)
+            if isinstance(boxed, list):
+                return boxed[0]
+            if boxed == "[None]":
                 return None
         return rendered
 

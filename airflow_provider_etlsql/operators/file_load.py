@@ -32,9 +32,6 @@ class FileLoadOperator(LoadOperator):
     :param file_name_column: a target column to fill with the name of each row's file.
     """
 
-    quote: str | None
-    escape: str | None
-
     @takes(FileOptions)
     def __init__(self, *, file_name_column: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -43,10 +40,10 @@ class FileLoadOperator(LoadOperator):
     @classmethod
     def check(cls, settled: Mapping[str, Any]) -> None:
         super().check(settled)
-        from_some(FileOptions, {**settled, "quote": settled.get("quote") or "none"})
+        from_some(FileOptions, {"quote": "none", **settled})
 
     def _file_options(self) -> FileOptions:
-        return gather(FileOptions, self, quote=self.quote or "none", escape=self.escape or "none")
+        return gather(FileOptions, self)
 
 
 @templated

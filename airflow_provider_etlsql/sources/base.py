@@ -44,7 +44,8 @@ class Origin:
 class Batch:
     """Some rows. `cells` are as the source had them; `values` have their NULLs and regional spellings resolved.
 
-    `types` are the columns' SQL types, from a source that states them. So its first batch describes it, rows or none.
+    `types` are SQL types that hold all of each column's values, from a source that states them. So its first batch
+    describes it, rows or none.
     """
 
     origin: Origin

@@ -9,7 +9,7 @@ from airflow_provider_etlsql.errors import EtlSqlError
 
 
 def names_a_file(text: str) -> bool:
-    return "\n" not in text and text.lower().endswith(".sql")
+    return "\n" not in text and " --" not in text and text.lower().endswith(".sql")
 
 
 def read_sql(name: str, folders: Iterable[str] = (".",)) -> str:
@@ -20,4 +20,4 @@ def read_sql(name: str, folders: Iterable[str] = (".",)) -> str:
     for path in (Path(folder, each) for each in (name.lstrip("/"), name) for folder in folders):
         if path.is_file():
             return read_text(path, name)
-    raise EtlSqlError(f"There is no file {name} in {' or '.join(folders)}.")
+    raise EtlSqlError(f"There is no file {name} in {' or '.join(str(Path(each).resolve()) for each in folders)}.")

@@ -78,3 +78,41 @@ def test_a_sql_file_is_read_as_its_editor_saved_it(run_dag, dags_folder, encodin
 def test_a_task_waits_for_the_one_that_gives_it_an_argument(make, name):
     with DAG("d"):
         assert make(**{name: task(lambda: 1, task_id="first")()}).upstream_task_ids == {"first"}
+
+
+def test_a_subclass_may_finish_its_arguments_later():
+    class Later(etlsql.FileToMssqlUpsertOperator):
+        def __init__(self, **arguments):
+            super().__init__(path=None, mode="sync", where_parameters={"a": 1}, **arguments)
+            self.where = "a = %(a)s"
+
+    with DAG("d"):
+        assert Later(task_id="x", table="t").where == "a = %(a)s"
+
+
+@pytest.mark.parametrize("text", ["", "None"])
+def test_a_null_value_that_could_mean_none_needs_a_list(text):
+    with DAG("d"), pytest.raises(EtlSqlError, match="Write it in a list"):
+        load(null_values=text)
+
+
+@pytest.mark.embedded
+def test_none_turns_quoting_off_only_where_the_dag_says_so(db, run_dag):
+    db.run(*(f"CREATE TABLE {name} (id int PRIMARY KEY, s nvarchar(9))" for name in "abcd"))
+    path = str(db.file('id,s\n1,"abc"\n'))
+    run_dag(f"""
+        load = FileToMssqlUpsertOperator
+        load(task_id="a", table="a", path={path!r}, quote=None, key_columns={{"id": 1}}.keys())
+        load.partial(task_id="b", path={path!r}, quote=None).expand(table=["b"])
+        load(task_id="c", table="c", path={path!r}, quote="{{{{ none }}}}")
+        rows = LookupOperator(task_id="rows", sql="SELECT 'd' AS [table], CAST(NULL AS char(1)) AS quote")
+        load.partial(task_id="d", path={path!r}).expand_kwargs(rows.output)
+    """)
+    assert [db.value(f"SELECT s FROM {name}") for name in "abcd"] == ['"abc"', '"abc"', "abc", "abc"]
+
+
+def test_native_rendering_leaves_text_as_text():
+    with DAG("d", render_template_as_native_obj=True):
+        operator = load(constants={"s": "{{ text }}", "n": "{{ number }}", "none": "{{ none }}"})
+    operator.render_template_fields({"text": "1.50", "number": 2})
+    assert operator.constants == {"s": "1.50", "n": 2, "none": None}

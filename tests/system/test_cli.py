@@ -166,3 +166,17 @@ def test_an_approval_that_gave_nothing_deploys_nothing(db, fingerprint):
 def test_a_stores_address_takes_no_password(db):
     done = run_cli(db.database, "load", "file://me:hunter2@folder/a.csv", "--table", "t")
     assert ("Take the password out" in done.stderr, "hunter2" in done.stderr) == (True, False)
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("flag", ["--null", "--post-sql", "--pre-sql", "--delimiter", "--where", "--sheet", "--key"])
+def test_a_flag_without_its_value_swallows_no_other(db, flag):
+    db.run(TABLE)
+    done = run_cli(db.database, "load", db.file("id\n1\n"), "--table", "t", "--mode", "sync", flag, "--dry-run")
+    assert (done.returncode, flag in done.stderr, db.all()) == (1, True, [])
+
+
+@pytest.mark.embedded
+def test_an_empty_lookup_is_no_single_call(db):
+    counters(db, 1)
+    assert (run_cli(db.database, "call", "p", "--param", "id=1", "--for-each", "").returncode, tally(db)) == (1, {0: 1})
