@@ -30,6 +30,10 @@ class Reach:
     calls_unseen_code: bool = False
     calls_outside: bool = False  # something whose effect no ROLLBACK undoes
 
+    @property
+    def is_partly_unseen(self) -> bool:
+        return self.has_unseen_code or self.calls_unseen_code
+
     @classmethod
     def of(cls, backend: Backend, sql: str) -> Reach:
         reach, texts, seen = cls([]), [sql], set[Name]()

@@ -20,6 +20,7 @@ from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.constraints import Constraints
 from airflow_provider_etlsql.load.forecast import Forecast
 from airflow_provider_etlsql.load.modes import mode_of
+from airflow_provider_etlsql.load.modes.base import Mode
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.stage import Stage
@@ -88,7 +89,7 @@ def load(
             with phases("connect"):
                 backend = stack.enter_context(database.open(options.lock_timeout))
             try:
-                outcome = _Load(backend, options, run, load_id, phases, stack).run(source, repeated)
+                outcome = _Load(backend, options, mode, run, load_id, phases, stack).run(source, repeated)
             except CommitUnknownError:
                 # Find out while the source is still open: rows that it consumed must stay consumed if they arrived.
                 backend.close()
@@ -117,10 +118,17 @@ def _committed(database: Database, options: LoadOptions, load_id: str) -> LoadRe
 
 class _Load:
     def __init__(
-        self, backend: Backend, options: LoadOptions, run: Run, load_id: str, phases: Phases, stack: ExitStack
+        self,
+        backend: Backend,
+        options: LoadOptions,
+        mode: Mode,
+        run: Run,
+        load_id: str,
+        phases: Phases,
+        stack: ExitStack,
     ) -> None:
         self._backend, self._options, self._run, self._phases, self._stack = backend, options, run, phases, stack
-        self._name, self._mode = Name.parse(options.table), mode_of(options)
+        self._name, self._mode = Name.parse(options.table), mode
         self._result = LoadResult(load_id=load_id, dry_run=options.dry_run)
         self._rejects = stack.enter_context(rejects.Rejects(f"Cannot load {self._name}", options.max_rejects).kept())
         self._scripts = [

@@ -42,9 +42,6 @@ class FileLoadOperator(LoadOperator):
         super().check(settled)
         from_some(FileOptions, {"quote": "none", **settled})
 
-    def _file_options(self) -> FileOptions:
-        return gather(FileOptions, self)
-
 
 @templated
 class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
@@ -90,7 +87,7 @@ class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
         from airflow_provider_etlsql.sources.locations.file import File
         from airflow_provider_etlsql.sources.locations.http import download, public
 
-        file_options = self._file_options()
+        file_options = gather(FileOptions, self)
         if not self.endpoint:
             raise EtlSqlError("endpoint is an empty list. Name at least one file.")
         for endpoint in self.endpoint:
@@ -153,7 +150,7 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
         from airflow_provider_etlsql.hooks.storage import stored_files
         from airflow_provider_etlsql.sources.files import FileSource
 
-        file_options = self._file_options()
+        file_options = gather(FileOptions, self)
         paths = self.path if isinstance(self.path, list) else [self.path]
         if not paths:
             raise EtlSqlError("path is an empty list. Name at least one file.")

@@ -234,7 +234,7 @@ def _commit_size(backend: Backend, calls: RowCalls, asked: int | None) -> int:
     if reach.calls_outside or reach.uses_another_server:
         log.info("%s reaches outside its transaction, so each row is committed by itself.", calls.procedure)
         return 1
-    if asked is None and (reach.calls_unseen_code or reach.has_unseen_code):
+    if asked is None and reach.is_partly_unseen:
         log.info(
             "%s uses code that this login cannot read, such as CLR or dynamic SQL, so each row is committed by itself. "
             "If all its effects are inside the transaction, set commit_size.",

@@ -82,7 +82,7 @@ class _TsqlSession:
         reach.other_databases = {name for name in reach.other_databases if name.lower() != versions.database.lower()}
         if not needs.allow_masked:
             masks.check_catalog(backend, reach, needs.uses_column)
-            self._checks_values = reach.has_unseen_code or reach.calls_unseen_code
+            self._checks_values = reach.is_partly_unseen
         self._is_versioned = versions.by_default and not reach.other_databases
         hint = next(filter(None, (usage.skipping_hint(text, self._is_versioned) for text in reach.texts)), None)
         if hint or reach.uses_another_server:
