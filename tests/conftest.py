@@ -2,9 +2,12 @@ import functools
 import os
 import tempfile
 import threading
+import uuid
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import hypothesis
 import pytest
@@ -14,7 +17,7 @@ from airflow_provider_etlsql import retry
 from airflow_provider_etlsql.backends.connection import EmbeddedFile
 from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
 from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
-from tests import babelfish
+from tests import babelfish, services
 from tests.database import Db
 from tests.scripted_server import ScriptedServer
 from tests.support import ROOT, SERVER, scratch_database
@@ -24,6 +27,7 @@ _AIRFLOW_HOME = tempfile.TemporaryDirectory(prefix="etlsql-airflow-")
 for name in [name for name in os.environ if name.startswith(("AIRFLOW", "ETLSQL_CONN", "ETLSQL_DEBUG"))]:
     del os.environ[name]
 os.environ.update(AIRFLOW_HOME=_AIRFLOW_HOME.name, AIRFLOW__CORE__LOAD_EXAMPLES="false", no_proxy="127.0.0.1,localhost")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -137,3 +141,53 @@ def sent(db, monkeypatch):
     statements, rows = [], kind.rows
     monkeypatch.setattr(kind, "rows", lambda self, sql, *a, **k: statements.append(sql) or rows(self, sql, *a, **k))
     return statements
+
+
+@pytest.fixture(scope="session")
+def s3_address():
+    with services.moto() as address:
+        yield address
+
+
+@pytest.fixture
+def s3(s3_address, monkeypatch):
+    """An empty bucket at `url`, for the Airflow connection s3 and for the command. `fs` reaches it directly."""
+    import s3fs
+
+    settings = {
+        "ENDPOINT_URL": s3_address,
+        "ACCESS_KEY_ID": "a",
+        "SECRET_ACCESS_KEY": "b",
+        "DEFAULT_REGION": "us-east-1",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    extra = urlencode({"endpoint_url": s3_address, "region_name": "us-east-1"})
+    monkeypatch.setenv("AIRFLOW_CONN_S3", f"aws://a:b@/?{extra}")
+    file_system = s3fs.S3FileSystem(endpoint_url=s3_address, key="a", secret="b", use_listings_cache=False)
+    file_system.mkdir(bucket := uuid.uuid4().hex)
+    return SimpleNamespace(url=f"s3://{bucket}", fs=file_system)
+
+
+@pytest.fixture(scope="session")
+def postgres_address():
+    if services.POSTGRES is None:
+        pytest.skip("PostgreSQL is not installed")
+    with services.postgres() as address:
+        yield address
+
+
+@pytest.fixture
+def postgres(postgres_address, monkeypatch):
+    """An empty database at `uri`, which is also the Airflow connection pg. `run` takes its SQL."""
+    import psycopg
+
+    def run(sql, at):
+        with psycopg.connect(at, autocommit=True) as connection:
+            connection.execute(sql)
+
+    name = f"d{uuid.uuid4().hex}"
+    run(f"CREATE DATABASE {name}", f"postgresql://{postgres_address}")
+    uri = f"postgresql://{postgres_address.rpartition('/')[0]}/{name}"
+    monkeypatch.setenv("AIRFLOW_CONN_PG", uri)
+    return SimpleNamespace(uri=uri, run=functools.partial(run, at=uri))

@@ -1,11 +1,7 @@
 """Two Celery workers that share no data folder, one of them killed in mid-run."""
 
-import os
 import shutil
-import subprocess
-import tempfile
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -13,6 +9,7 @@ import pytest
 from airflow_provider_etlsql.demo import data, sample, ui
 from airflow_provider_etlsql.demo.home import Home, serving
 from tests.live_airflow import free_port, live_airflow
+from tests.services import postgres, service
 from tests.support import ROOT, wait_until
 
 pytestmark = [pytest.mark.celery, pytest.mark.server]
@@ -20,41 +17,6 @@ pytestmark = [pytest.mark.celery, pytest.mark.server]
 COUNTING = """ALTER PROCEDURE dbo.sp_updateCustBalanceWithDates @custAccount nvarchar(6) AS
 UPDATE dbo.CustBalance SET Balance = Balance + 1, Updated = 1 WHERE CustomerCode = @custAccount;
 DECLARE @n int = 0; WHILE @n < 100 SET @n += 1;"""
-
-
-@contextmanager
-def service(*command, **options):
-    process = subprocess.Popen(
-        [str(part) for part in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    )
-    try:
-        yield
-    finally:
-        process.terminate()
-        process.wait(60)
-
-
-@contextmanager
-def postgres():
-    programs, port = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent, free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        as_user = {"user": "postgres", "cwd": folder} if os.geteuid() == 0 else {}  # It refuses to run as root.
-        if as_user:
-            shutil.chown(folder, "postgres")
-        subprocess.run(
-            [programs / "initdb", "-D", f"{folder}/data", "-U", "airflow", "-E", "UTF8"],
-            check=True,
-            capture_output=True,
-            **as_user,
-        )
-        with service(
-            programs / "postgres", "-D", f"{folder}/data", "-h", "127.0.0.1", "-p", port, "-k", folder, **as_user
-        ):
-            wait_until(
-                lambda: subprocess.call([programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]) == 0,
-                "PostgreSQL",
-            )
-            yield f"postgresql+psycopg://airflow@127.0.0.1:{port}/postgres"
 
 
 def test_a_killed_worker_changes_nothing(db, tmp_path):
@@ -69,7 +31,7 @@ def test_a_killed_worker_changes_nothing(db, tmp_path):
         environment = home.environment(db.database, stack.enter_context(serving(home.files))) | {
             "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
             "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "1",
-            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": stack.enter_context(postgres()),
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg://{stack.enter_context(postgres())}",
             "AIRFLOW__CELERY__BROKER_URL": f"redis://127.0.0.1:{redis_port}/0",
             "AIRFLOW__CELERY__RESULT_BACKEND": f"redis://127.0.0.1:{redis_port}/1",
             "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "30",
