@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from airflow_provider_etlsql.hooks.etlsql import EtlSqlHook
     from airflow_provider_etlsql.operators.approval import DeployApprovalOperator
     from airflow_provider_etlsql.operators.assets import table_asset
-    from airflow_provider_etlsql.operators.file_load import FileToMssqlUpsertOperator, HttpCsvToMssqlUpsertOperator
+    from airflow_provider_etlsql.operators.file_load import FileToMssqlUpsertOperator
     from airflow_provider_etlsql.operators.for_each import ForEachRow
+    from airflow_provider_etlsql.operators.http_load import HttpCsvToMssqlUpsertOperator, HttpJsonToMssqlUpsertOperator
     from airflow_provider_etlsql.operators.lookup import LookupOperator
     from airflow_provider_etlsql.operators.procedure import StoredProcedureOperator
     from airflow_provider_etlsql.operators.schema import SchemaDeployOperator
@@ -26,6 +27,7 @@ __all__ = [
     "FileToMssqlUpsertOperator",
     "ForEachRow",
     "HttpCsvToMssqlUpsertOperator",
+    "HttpJsonToMssqlUpsertOperator",
     "LookupOperator",
     "SchemaDeployOperator",
     "SqlToMssqlUpsertOperator",
@@ -39,7 +41,8 @@ _MODULES = {
     "EtlSqlHook": "hooks.etlsql",
     "FileToMssqlUpsertOperator": "operators.file_load",
     "ForEachRow": "operators.for_each",
-    "HttpCsvToMssqlUpsertOperator": "operators.file_load",
+    "HttpCsvToMssqlUpsertOperator": "operators.http_load",
+    "HttpJsonToMssqlUpsertOperator": "operators.http_load",
     "LookupOperator": "operators.lookup",
     "SchemaDeployOperator": "operators.schema",
     "SqlToMssqlUpsertOperator": "operators.sql_load",

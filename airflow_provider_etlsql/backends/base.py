@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
-from airflow_provider_etlsql.tsql.model import Definition, ForeignKey, Parameter, Table
+from airflow_provider_etlsql.tsql.model import Column, Definition, ForeignKey, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
 
 if TYPE_CHECKING:
@@ -209,6 +209,14 @@ class Backend(ABC):
     @abstractmethod
     def table(self, name: Name, constraints: bool = False) -> Table | None:
         """Describe a table's columns and indexes, and on request its checks, foreign keys, defaults and formulas."""
+
+    def result_columns(self, sql: str, parameters: Sequence[Any]) -> list[Column]:
+        """A batch's columns, where their types can be told more exactly than `read` labels them."""
+        return []
+
+    @abstractmethod
+    def as_created(self, columns: Sequence[Column]) -> list[Column]:
+        """The columns that this database would make to hold the same values."""
 
     @abstractmethod
     def references(self, parent: Name) -> list[Reference]: ...

@@ -43,10 +43,11 @@ class Connection:
     quiet: bool = False
 
 
-def flags_for(kind: type, title: str, by_column: Sequence[str] = ()) -> Any:
+def flags_for(kind: type, title: str, by_column: Sequence[str] = (), optional: Sequence[str] = ()) -> Any:
     """A class with a flag for each option, and with one more, for a single column, for those in `by_column`."""
     group = Group.create_ordered(title)
-    fields = [each for option in options_of(kind) for each in _fields(option, group, option.name in by_column)]
+    options = (each._replace(default=None) if each.name in optional else each for each in options_of(kind))
+    fields = [each for option in options for each in _fields(option, group, option.name in by_column)]
     flags = make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, frozen=True)
     flags.__module__ = __name__  # The library takes a class from the standard library for a single value.
     return Parameter(name="*")(flags)

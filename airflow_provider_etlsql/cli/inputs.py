@@ -8,13 +8,20 @@ import re
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.backends.connection import Database, from_connection, from_text
 from airflow_provider_etlsql.cli.flags import Connection
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.api.options import PageOptions
 from airflow_provider_etlsql.sources.locations.file import File
-from airflow_provider_etlsql.sources.sql_files import names_a_file, read_sql
+from airflow_provider_etlsql.sources.options import FileOptions
+from airflow_provider_etlsql.sources.sql_files import script_of
 
+if TYPE_CHECKING:
+    from airflow_provider_etlsql.sources.locations.storage import Place
+
+_FORMS = "an Airflow connection id, an mssql:// URI or the path of a .duckdb file"
 _STORES = {"s3": "s3fs", "abfs": "adlfs", "abfss": "adlfs", "az": "adlfs", "gs": "gcsfs", "file": "fsspec"}
 
 
@@ -28,48 +35,65 @@ def set_log_level(connection: Connection) -> None:
 
 
 def database_named(conn: str) -> Database:
-    forms = "an Airflow connection id, an mssql:// URI or the path of a .duckdb file"
     if not conn:
-        raise EtlSqlError(f"Name a database with --conn or ETLSQL_CONN: {forms}.")
+        raise EtlSqlError(f"Name a database with --conn or ETLSQL_CONN: {_FORMS}.")
     if database := from_text(conn):
         return database
+    return from_connection(airflow_connection(conn))
+
+
+def airflow_connection(conn: str) -> Any:
     if not re.fullmatch(r"[\w.-]+", conn):  # It may be a connection string, so it is not shown.
-        raise EtlSqlError(f"The connection must be {forms}.")
+        raise EtlSqlError(f"The connection must be {_FORMS}.")
     with redirect_stdout(sys.stderr):
         from airflow import models
         from airflow.sdk.exceptions import AirflowNotFoundException
 
         try:
-            return from_connection(models.Connection.get_connection_from_secrets(conn))
+            return models.Connection.get_connection_from_secrets(conn)
         except AirflowNotFoundException:
-            raise EtlSqlError(f"Airflow has no connection {conn!r}. Give {forms}.") from None
+            raise EtlSqlError(f"Airflow has no connection {conn!r}. Give {_FORMS}.") from None
 
 
 def sql_of(text: str) -> str:
     if re.match(r"\w+://", text):  # The server would repeat a part of it, which may be the password.
         raise EtlSqlError("That is a URI, not T-SQL. Give the connection with --conn.")
-    return read_sql(text) if names_a_file(text) else text
+    return script_of(text)
 
 
-def files_at(source: str, max_bytes: int, http_timeout: float, downloads: ExitStack) -> list[File]:
-    scheme = found[1].lower() if (found := re.match(r"(\w{2,})://", source)) else None
-    if scheme is None:
-        paths = [source] if Path(source).is_file() else sorted(glob.glob(source, recursive=True)) or [source]
-        return [File.at(Path(path)) for path in paths]
+def files_at(
+    source: str, options: FileOptions, paging: PageOptions, http_timeout: float, downloads: ExitStack
+) -> list[File]:
+    scheme = _scheme(source)
     if scheme in ("http", "https"):
         import requests
 
-        from airflow_provider_etlsql.sources.locations.http import download, public
+        from airflow_provider_etlsql.sources.api.web import files_at_url
 
-        path = downloads.enter_context(download(source, requests.Session(), max_bytes, http_timeout))
-        return [File.at(path, public(source))]
+        return downloads.enter_context(files_at_url(source, requests.Session(), http_timeout, paging, options))
+    if paging != PageOptions():
+        raise EtlSqlError("The flags for pages need an http:// or https:// source.")
+    if scheme is None:
+        paths = [source] if Path(source).is_file() else sorted(glob.glob(source, recursive=True)) or [source]
+        return [File.at(Path(path)) for path in paths]
+    from airflow_provider_etlsql.sources.locations.storage import matching_files
+
+    return matching_files(place_at(source), options.max_bytes)
+
+
+def _scheme(address: str) -> str | None:
+    return found[1].lower() if (found := re.match(r"(\w{2,})://", address)) else None
+
+
+def place_at(source: str) -> Place:
+    scheme = _scheme(source) or "file"
     if scheme not in _STORES:
-        raise EtlSqlError(f"A source is a path, or starts with http, https, {', '.join(_STORES)}; not {scheme}://.")
+        raise EtlSqlError(f"A path here may start with {', '.join(_STORES)}; not {scheme}://.")
     if re.match(r"\w+://[^/@]*:.*@", source):  # The store's library would repeat it in its error.
         raise EtlSqlError(f"Take the password out of the address. {_STORES[scheme]} reads it from the environment.")
     import fsspec
 
-    from airflow_provider_etlsql.sources.locations.storage import matching_files
+    from airflow_provider_etlsql.sources.locations.storage import Place
 
     try:
         file_system, key = fsspec.url_to_fs(source)
@@ -77,4 +101,4 @@ def files_at(source: str, max_bytes: int, http_timeout: float, downloads: ExitSt
         raise EtlSqlError(f"To read {scheme}://, run: pip install {_STORES[scheme]}") from None
     except ValueError as error:
         raise EtlSqlError(f"Cannot open {scheme}://: {error}") from None
-    return matching_files(file_system, scheme, key, max_bytes, account=source.split("/")[2])
+    return Place(file_system, scheme, key, account=source.partition("://")[2].partition("/")[0])

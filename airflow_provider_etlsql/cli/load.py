@@ -1,26 +1,34 @@
-"""`etlsql load` and `etlsql watermark`."""
+"""`etlsql load`, `etlsql infer` and `etlsql watermark`."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
+from pathlib import PurePath
 from typing import Any, Literal
 
 from airflow_provider_etlsql.arguments.convert import to_type
 from airflow_provider_etlsql.cli.flags import Connection, Json, flags_for, pairs, values_of
-from airflow_provider_etlsql.cli.inputs import database_of, files_at, sql_of
+from airflow_provider_etlsql.cli.inputs import database_of, files_at, place_at, sql_of
 from airflow_provider_etlsql.cli.output import print_json, report
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.drops.options import DropOptions
 from airflow_provider_etlsql.load.modes import mode_of
-from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.progress import Phases
+from airflow_provider_etlsql.sources.api.options import PageOptions
+from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, ColumnOptions, FileOptions
 from airflow_provider_etlsql.store.run import Run
-from airflow_provider_etlsql.tsql.names import loosely
+from airflow_provider_etlsql.tsql import render
+from airflow_provider_etlsql.tsql.names import loosely, quote
 
 LoadFlags: Any = flags_for(LoadOptions, "How rows are written")
 FileFlags: Any = flags_for(FileOptions, "How files are read", by_column=ColumnOptions._fields)
+PageFlags: Any = flags_for(PageOptions, "How a JSON API is paged")
+DropFlags: Any = flags_for(DropOptions, "Drop folders")
 
 
 def load(
@@ -29,6 +37,9 @@ def load(
     *more: str,
     writing: LoadFlags,
     reading: FileFlags = FileFlags(),
+    pages: PageFlags = PageFlags(),
+    drops: DropFlags = DropFlags(),
+    archive_to: str = "",
     connection: Connection = Connection(),
     as_json: Json = False,
     file_name_column: str = "",
@@ -39,6 +50,7 @@ def load(
 
     :param source: A path, or an http://, https://, s3://, abfs:// or gs:// address. Any but the web's take wildcards.
     :param more: Further sources, for the same load.
+    :param archive_to: A folder to move the files to once they are loaded.
     :param file_name_column: A column to fill with each file's name.
     :param http_timeout: How many seconds a server may stay silent.
     :param run_id: It is recorded with the load. An append is not repeated under the same id.
@@ -49,13 +61,57 @@ def load(
     database, phases = database_of(connection), Phases()
     options, file_options = LoadOptions(**values_of(LoadOptions, writing)).with_scripts(sql_of), _file_options(reading)
     mode_of(options)  # before a download that would be in vain
+    source_of = partial(FileSource, options=file_options, file_name_column=file_name_column or None)
+    drop = DropOptions(**values_of(DropOptions, drops))
+    if drop.new_files_only or archive_to:
+        from airflow_provider_etlsql.load.drops.folder import DropFolder
+
+        places, archive = list(map(place_at, [source, *more])), place_at(archive_to) if archive_to else None
+        result = DropFolder(places, archive, source_of, file_options, drop, options).load(
+            database, run_id or None, phases
+        )
+    else:
+        with ExitStack() as downloads:
+            with phases("download"):
+                files = _files([source, *more], file_options, pages, http_timeout, downloads)
+            result = loader.load(database, source_of(files), options, Run.new(run_id), phases)
+    report(as_json, asdict(result or LoadResult()), result or "There is no new file.")
+
+
+def infer(
+    source: str,
+    /,
+    *more: str,
+    table: str = "",
+    key: tuple[str, ...] = (),
+    reading: FileFlags = FileFlags(),
+    pages: PageFlags = PageFlags(),
+    as_json: Json = False,
+    http_timeout: float = HTTP_TIMEOUT,
+) -> None:
+    """Print the CREATE TABLE that a load with --create-table would run. It needs no database.
+
+    :param source: A file, as for load.
+    :param more: Further sources, for the same table.
+    :param table: The table's name; by default the file's.
+    :param key: A column of the primary key. Repeatable.
+    :param http_timeout: How many seconds a server may stay silent.
+    """
+    from airflow_provider_etlsql.load.evolution.planning import inferred
+    from airflow_provider_etlsql.sources.files import FileSource
+
+    file_options = _file_options(reading)
     with ExitStack() as downloads:
-        with phases("download"):
-            names = dict.fromkeys([source, *more])
-            files = [file for each in names for file in files_at(each, file_options.max_bytes, http_timeout, downloads)]
-        rows = FileSource(files, file_options, file_name_column or None)
-        result = loader.load(database, rows, options, Run.new(run_id), phases)
-    report(as_json, asdict(result), result)
+        files = _files([source, *more], file_options, pages, http_timeout, downloads)
+        name = table or quote(PurePath(files[0].name).name.lstrip(".").partition(".")[0])
+        made = inferred(FileSource(files, file_options), LoadOptions(table=name, key_columns=key))
+    [sql] = render.create(made)
+    report(as_json, {"sql": sql, "columns": {column.name: str(column.type) for column in made.columns}}, sql)
+
+
+def _files(sources: list[str], options: FileOptions, pages: object, timeout: float, downloads: ExitStack) -> list[File]:
+    paging = PageOptions(**values_of(PageOptions, pages))
+    return [file for each in dict.fromkeys(sources) for file in files_at(each, options, paging, timeout, downloads)]
 
 
 def _file_options(flags: object) -> FileOptions:

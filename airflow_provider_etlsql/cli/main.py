@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
-from airflow_provider_etlsql.cli import load, project, setup, sql
+from airflow_provider_etlsql.cli import copy, load, project, setup, sql
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.redaction import without_credentials, without_values
 
@@ -28,6 +28,8 @@ def build_app() -> App:
     commands: Sequence[Callable[..., int | None]] = (
         setup.demo,
         load.load,
+        copy.copy,
+        load.infer,
         sql.query,
         sql.call,
         project.plan,

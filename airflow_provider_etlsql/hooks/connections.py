@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from airflow_provider_etlsql.sources.queries.source import Readable
 
 _SECRET = re.compile("pass|pwd|secret|token|key|credential", re.IGNORECASE)  # These are rotated, and pick no rows.
-_POSTGRES_WRITES = """SELECT DISTINCT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock'
-AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 
 
 def find(conn_id: str) -> Any:
@@ -31,10 +29,13 @@ def database(conn_id: str) -> Database:
 
 
 def readable(conn_id: str, lock_timeout: float) -> Readable:
+    return readable_of(find(conn_id), conn_id, lock_timeout)
+
+
+def readable_of(connection: Any, conn_id: str, lock_timeout: float) -> Readable:
     from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
     from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
 
-    connection = find(conn_id)
     if connection.conn_type in CONNECTION_TYPES:
         return TsqlReadable(from_connection(connection), lock_timeout, conn_id)
     hook = connection.get_hook()
@@ -52,5 +53,5 @@ def readable(conn_id: str, lock_timeout: float) -> Readable:
         {"name": "etlsql"} if is_postgres else {},  # Without a named cursor, its drivers hold the whole result.
         principal=(conn_id, connection.login, extras),
         may_lock=connection.conn_type in ("odbc", "jdbc", "generic"),
-        open_writes_query=_POSTGRES_WRITES if is_postgres else None,
+        is_postgres=is_postgres,
     )

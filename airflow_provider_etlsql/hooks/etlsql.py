@@ -1,17 +1,27 @@
-"""The hook behind the `etlsql` connection type, which lets Airflow's own SQL operators use it."""
+"""The hook: loads and fast reads for any task, and the `etlsql` connection type for Airflow's own SQL operators."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import asdict
 from datetime import datetime
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 
+from airflow_provider_etlsql.arguments.gather import from_mapping
 from airflow_provider_etlsql.backends.connection import Server, from_connection
 from airflow_provider_etlsql.backends.sqlserver import driver, sign_in
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.hooks.runs import run_of_next_load
+from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.retry import with_retries
+from airflow_provider_etlsql.sources.sql_files import script_of
+from airflow_provider_etlsql.tsql.names import Name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class EtlSqlHook(DbApiHook):
@@ -41,6 +51,56 @@ class EtlSqlHook(DbApiHook):
         connection = with_retries(lambda: sign_in.connect(server))
         connection.autocommit = False
         return connection
+
+    def load(
+        self,
+        data: Any,
+        *,
+        table: str,
+        transform: Callable[[Any], Any] | None = None,
+        transform_whole: bool = True,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Load a pandas or Polars frame, Arrow, or an iterable of dictionaries, all or nothing, and return the counts.
+
+        The options are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`.
+        """
+        from airflow_provider_etlsql.load.loader import load
+        from airflow_provider_etlsql.sources.frames import Transform
+        from airflow_provider_etlsql.sources.in_memory import source_of
+        from airflow_provider_etlsql.sources.transformed import Transformed
+
+        given = {name: value for name, value in options.items() if value is not None}
+        settled = from_mapping(LoadOptions, {"table": table, **given}, "load").with_scripts(script_of)
+        database = from_connection(self.connection)
+        run = run_of_next_load(database.address, Name.parse(table))
+        with source_of(data) as source:
+            rows = Transformed(source, Transform(transform, transform_whole)) if transform else source
+            return asdict(load(database, rows, settled, run))
+
+    def get_arrow(self, sql: str, parameters: Any = None, *, allow_masked: bool = False) -> pa.Table:
+        """A query's result as an Arrow table, with every value exact."""
+        import pyarrow as pa
+
+        from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
+        from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
+
+        readable, needs = TsqlReadable(from_connection(self.connection)), Needs(allow_masked=allow_masked)
+        with QuerySource(readable, Selection(sql=sql, parameters=parameters), needs=needs).batches() as batches:
+            return pa.Table.from_batches(batches)
+
+    def _get_pandas_df(self, sql: Any, parameters: Any = None, **kwargs: Any) -> Any:
+        """pandas reads by itself only if it is given arguments of its own."""
+        from airflow_provider_etlsql.sources.frames import to_frame
+
+        if kwargs.keys() - {"allow_masked"}:
+            return super()._get_pandas_df(sql, parameters, **kwargs)
+        return to_frame(self.get_arrow(sql, parameters, **kwargs))
+
+    def _get_polars_df(self, sql: Any, parameters: Any = None, **kwargs: Any) -> Any:
+        if kwargs.keys() - {"allow_masked"}:
+            return super()._get_polars_df(sql, parameters, **kwargs)
+        return import_module("polars").from_arrow(self.get_arrow(sql, parameters, **kwargs))
 
     def run(
         self,

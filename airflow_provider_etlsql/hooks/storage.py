@@ -7,12 +7,11 @@ from typing import Any
 
 from airflow.sdk import ObjectStoragePath
 
-from airflow_provider_etlsql.sources.locations.file import File
-from airflow_provider_etlsql.sources.locations.storage import matching_files
+from airflow_provider_etlsql.sources.locations.storage import Place
 
 
-def stored_files(path: Any, conn_id: str | None, max_bytes: int, folder: str) -> list[File]:
+def place_of(path: Any, conn_id: str | None, folder: str) -> Place:
     """A relative local path starts from `folder`."""
     if not isinstance(path, ObjectStoragePath):
         path = ObjectStoragePath(str(path) if "://" in str(path) else f"file://{Path(folder, path)}", conn_id=conn_id)
-    return matching_files(path.fs, path.protocol, path.path, max_bytes, path.conn_id)
+    return Place(path.fs, path.protocol, path.path, path.conn_id)

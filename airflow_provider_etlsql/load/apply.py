@@ -28,7 +28,8 @@ class Apply:
         self._backend, self._table, self._stage = outcome.backend, outcome.table, outcome.stage
         self._references = References(outcome)
         self.good_rows = result.rows_read - result.rejected - result.duplicates
-        self.target = f"{self._table.name.sql} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
+        rows = outcome.stored if outcome.options.dry_run else self._table.name.sql
+        self.target = f"{rows} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
         self.matched, self._update_sql, result.updated = 0, "", 0
 
     def plan_deletes(self) -> None:

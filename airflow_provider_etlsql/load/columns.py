@@ -16,13 +16,18 @@ _NO_HEADER_HINT = ". If it is a file, set delimiter, or set header_row=0 if it h
 
 
 class Matcher(Destination):
+    exists = True  # whether the table does
+
     def __init__(self, table: Table, options: LoadOptions, mode: Mode) -> None:
         self.table, self._options, self._mode = table, options, mode
+        self.left_out: dict[str, None] = {}
         self._index = NameIndex(column.name for column in table.columns)
         self._mapped = {
             loosely(source): self.named(target, "column_mapping") for source, target in options.column_mapping.items()
         }
         self._ignored = {loosely(name) for name in options.ignore_columns}
+        own_names = (each.name for each in table.columns if each not in self._mapped.values())
+        self._dotted = [name for name in (*options.column_mapping, *own_names) if "." in name]
         self.rounded = [self.named(name, "round_columns") for name in options.round_columns]
         self.audited = [self.named(name, "audit_columns") for name in options.audit_columns]
         self.constants: dict[Column, object] = {}
@@ -33,7 +38,7 @@ class Matcher(Destination):
         self.zone = ZoneInfo(options.time_zone) if options.time_zone else None
         self._identifying = [self.named(name, "key_columns") for name in options.key_columns or table.primary_key]
         self.keys = self._identifying if mode.matches_by_key else []
-        if mode.matches_by_key and not self.keys:
+        if mode.matches_by_key and not self.keys and self.exists:
             raise EtlSqlError(f"{table.name} has no primary key. Set key_columns, or use the mode append or replace.")
 
     def named(self, name: str, option: str) -> Column:
@@ -46,12 +51,27 @@ class Matcher(Destination):
     def default_names(self) -> list[str]:
         return [column.name for column in self.table.columns if column.writable and column not in self.constants]
 
+    @property
+    def names_without_rows(self) -> list[str]:
+        mapped = self._mapped.values()
+        others = [each.name for each in self._identifying if each not in mapped and each not in self.constants]
+        return [*self._options.column_mapping, *others] or [name for name in self.default_names if self.column(name)][
+            :1
+        ]
+
+    def ignores(self, name: str) -> bool:
+        return loosely(name) in self._ignored
+
+    def names_under(self, name: str) -> list[str]:
+        prefix = f"{loosely(name)}."
+        return [each for each in self._dotted if loosely(each).startswith(prefix)]
+
     def recognises(self, name: str) -> bool:
         loose = loosely(name)
         return loose in self._ignored or loose in self._mapped or self._find(name) is not None
 
     def column(self, name: str) -> Column | None:
-        if loosely(name) in self._ignored:
+        if self.ignores(name):
             return None
         column = self._mapped.get(loosely(name)) or self._find(name)
         return column if column and column.writable else None
@@ -69,10 +89,14 @@ class Matcher(Destination):
 
     def match(self, names: Sequence[str], source: str) -> dict[Column, int]:
         for name in names:
-            if not self.recognises(name):
+            if self.recognises(name):
+                continue
+            if self._options.new_columns == "ignore" and any(map(self.column, names)):
+                self.left_out[name] = None
+            else:
                 raise EtlSqlError(
                     f"{source} has the column {name!r}, which {self.table.name} lacks.{self._suggest(name)} "
-                    "Name it in column_mapping or ignore_columns"
+                    "Name it in column_mapping or ignore_columns, or set new_columns"
                     + ("." if any(map(self.recognises, names)) else _NO_HEADER_HINT)
                 )
         for name in self._options.column_mapping:

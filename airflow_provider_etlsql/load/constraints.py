@@ -23,6 +23,7 @@ class Constraints:
         self._outcome, self._rows, self._rejects = outcome, rows, rejects
         self._backend, self._stage = outcome.backend, outcome.stage
         self._constraints_checked = False
+        self._peers = [*self._stage.keys, *filter(None, [self._stage.rank])]  # Rows that share these must agree.
 
     def reject_bad_rows(self, rows_read: int) -> int:
         """Reject what can be rejected. Drop the repeats of identical rows, and return their number."""
@@ -33,7 +34,7 @@ class Constraints:
             if rejects.count:
                 self._reject_keys_of_rejected_rows()
             if self._outcome.mode.matches_by_key:
-                duplicates = self._settle_duplicates(rows_read - rejects.count)
+                duplicates = self._settle_duplicates(rows_read - rejects.count) + self._drop_outranked()
         if rejects.count:
             self.check_constraints()  # so that one error lists all that is wrong
         return duplicates
@@ -83,7 +84,7 @@ class Constraints:
         rejected = f"FROM {stage.name.sql} AS s WHERE s.position < 0 GROUP BY {self._keys}"
         self._set_aside(
             f"FROM {stage.name.sql} AS s JOIN (SELECT {self._named_keys}, MAX(s.position) AS other {rejected}) AS x "
-            f"ON {stage.same_key('s', 'x')} WHERE s.position > 0",
+            f"ON {stage.same(self._peers, 's', 'x')} WHERE s.position > 0",
             [key.name for key in stage.keys],
             lambda other: f"is also the key of {self._place(other)}, which is bad",
             "x.other",
@@ -93,32 +94,48 @@ class Constraints:
         stage, table, keys, named = self._stage, self._stage.name.sql, self._keys, self._named_keys
         live = f"FROM {table} AS s WHERE s.position > 0"
         count = f"SELECT COUNT_BIG(DISTINCT {keys}) {live}"
-        if stage.keys[1:]:
+        if self._peers[1:]:
             count = f"SELECT COUNT_BIG(*) FROM (SELECT DISTINCT {named} {live}) AS k"
         if self._backend.value(count) == good_rows:
             return 0
         groups = f"(SELECT {named}, MIN(s.position) AS earliest {live} GROUP BY {keys} HAVING COUNT_BIG(*) > 1)"
-        repeats = f"FROM {table} AS s JOIN {groups} AS g ON {stage.same_key('s', 'g')} AND s.position > g.earliest"
+        repeats = (
+            f"FROM {table} AS s JOIN {groups} AS g ON {stage.same(self._peers, 's', 'g')} AND s.position > g.earliest"
+        )
         conflicts = (
             f"(SELECT {named}, MIN(g.earliest) AS earliest, MIN(s.position) AS other {repeats} "
             f"JOIN {table} AS e ON e.position = g.earliest WHERE "
             f"{stage.differs(stage.compared, 's', 'e')} GROUP BY {keys})"
         )
         self._set_aside(
-            f"FROM {table} AS s JOIN {conflicts} AS x ON {stage.same_key('s', 'x')} WHERE s.position > 0",
+            f"FROM {table} AS s JOIN {conflicts} AS x ON {stage.same(self._peers, 's', 'x')} WHERE s.position > 0",
             [key.name for key in stage.keys],
             lambda other: f"is also the key of {self._place(other)}, and the rows differ",
             "CASE WHEN s.position = x.earliest THEN x.other ELSE x.earliest END",
         )
         return self._backend.change(f"DELETE s {repeats}")
 
+    def _drop_outranked(self) -> int:
+        stage = self._stage
+        if not stage.rank:
+            return 0
+        named = ", ".join(f"{stage.value(key)} AS {stage.slot(key)}" for key in stage.keys)
+        highest = (
+            f"(SELECT {named}, MAX({stage.raw(stage.rank)}) AS highest FROM {stage.name.sql} AS s WHERE s.position > 0 "
+            f"GROUP BY {', '.join(map(stage.value, stage.keys))} HAVING COUNT_BIG(*) > 1)"
+        )
+        return self._backend.change(
+            f"DELETE s FROM {stage.name.sql} AS s JOIN {highest} AS g ON {stage.same_key('s', 'g')} "
+            f"WHERE s.position > 0 AND {stage.raw(stage.rank)} < g.highest"
+        )
+
     @property
     def _keys(self) -> str:
-        return ", ".join(map(self._stage.value, self._stage.keys))
+        return ", ".join(map(self._stage.value, self._peers))
 
     @property
     def _named_keys(self) -> str:
-        return ", ".join(f"{self._stage.value(key)} AS {self._stage.slot(key)}" for key in self._stage.keys)
+        return ", ".join(f"{self._stage.value(key)} AS {self._stage.slot(key)}" for key in self._peers)
 
     def _set_aside(self, rows: str, names: Sequence[str], reason: Callable[[Any], str], detail: str = "0") -> None:
         before, parameters = self._rejects.count, self._outcome.values_for(rows)

@@ -47,7 +47,8 @@ class Forecast:
         outcome = self._outcome
         keeps_identity = result.inserted and any(column.identity for column in outcome.stage.columns)
         needs = {"INSERT": result.inserted, "UPDATE": result.updated, "DELETE": result.deleted, "ALTER": keeps_identity}
-        for permission in (name for name, is_needed in needs.items() if is_needed):
+        needs["ALTER"] = needs["ALTER"] or bool(outcome.change.added or outcome.change.widened)
+        for permission in (name for name, is_needed in needs.items() if is_needed and outcome.change.before):
             if not outcome.backend.is_granted(permission, outcome.table):
                 raise EtlSqlError(f"Cannot load {outcome.table.name}: this login lacks {permission} on it.")
 

@@ -6,7 +6,7 @@ import itertools
 import logging
 import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,15 +18,18 @@ from airflow_provider_etlsql.load import history
 from airflow_provider_etlsql.load.apply import Apply, CountMismatchError
 from airflow_provider_etlsql.load.columns import Matcher
 from airflow_provider_etlsql.load.constraints import Constraints
+from airflow_provider_etlsql.load.evolution import planning
+from airflow_provider_etlsql.load.evolution.draft import Draft
 from airflow_provider_etlsql.load.forecast import Forecast
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.modes.base import Mode
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.stage import Stage
+from airflow_provider_etlsql.load.table_change import Change
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.retry import with_retries
-from airflow_provider_etlsql.sources.base import Source
+from airflow_provider_etlsql.sources.base import Batch, Source
 from airflow_provider_etlsql.store import staging, work_schema
 from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.tsql.model import Table
@@ -52,6 +55,8 @@ class Loaded(NamedTuple):
     stage: Stage
     result: LoadResult
     doubt: str | None
+    backend: Backend
+    matcher: Matcher
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,7 @@ def load(
 
     result = with_retries(attempt)
     result.seconds = phases.total
-    log.info("%s %s: %s.", "Dry run of" if options.dry_run else "Loaded", name, result.counts)
+    log.info("%s %s: %s.%s", "Dry run of" if options.dry_run else "Loaded", name, result.counts, result.changes)
     log.info("%s rows read %s.", f"{result.rows_read:,}", result.pace)
     log.info("Time by phase: %s.", phases)
     return result
@@ -141,26 +146,40 @@ class _Load:
         backend, options, result = self._backend, self._options, self._result
         with self._phases("connect"):
             table = self._describe()
-            matcher = Matcher(table, options, self._mode)
+            is_fixed = table and options.new_columns != "add"
+            matcher = Matcher(table, options, self._mode) if table and is_fixed else Draft(table, options, self._mode)
             work_schema.ensure(backend)
             staging.sweep(backend)
             history.purge(backend)
             backend.lock(f"load {result.load_id}")  # An earlier try that is still running ends first.
             if repeated and (earlier := history.find(backend, result.load_id)):
-                return self._already_applied(*earlier, source, matcher)
+                return self._already_applied(*earlier, source, table)
         with self._phases("read and copy"):
             feed = source(backend, matcher) if callable(source) else Feed(source)
-            rows = self._open(feed.source, matcher)
-            name = self._stack.enter_context(staging.staging_table(backend, rows.columns))
+            if isinstance(matcher, Draft):
+                change, read = planning.plan(backend, feed.source, matcher, options, self._stack)
+                matcher = Matcher(change.table, options, self._mode)
+                rows = self._validated(read(matcher), matcher)
+            else:
+                change, rows = Change(table, matcher.table), self._open(feed.source, matcher)
+            staged = [*rows.columns, *filter(None, [rows.rank])]
+            name = self._stack.enter_context(staging.staging_table(backend, staged))
             with rows.read() as checked:
                 result.rows_read = staging.fill(backend, name, checked)
             result.encoding = ", ".join(sorted({each.encoding for each in rows.origins if each.encoding})) or None
-        stage = Stage(name, rows.columns, matcher.keys_among(rows.columns), matcher.audited)
+            result.ignored_columns = list(matcher.left_out)
+            change.report(result)
+        stage = Stage(name, rows.columns, matcher.keys_among(rows.columns), matcher.audited, rows.rank)
         # A source that changes data still holds its locks. In the load's own database, they share one transaction.
         lent = next((each.connection for each in rows.origins if each.connection), None)
         shares_transaction = bool(lent and lent.lendable_to(backend))
         outcome = Outcome(
-            lent if lent and shares_transaction else backend, table, stage, options, self._mode, lambda: result.rejected
+            lent if lent and shares_transaction else backend,
+            change,
+            stage,
+            options,
+            self._mode,
+            lambda: result.rejected,
         )
         constraints = Constraints(outcome, rows, self._rejects)
         if shares_transaction:  # A failure must free the staging table before that is dropped.
@@ -176,7 +195,7 @@ class _Load:
             is_optimistic = self._mode.notices_other_writers(outcome) and not shares_transaction
             for locking in (False,) if options.dry_run else (False, True) if is_optimistic else (True,):
                 try:
-                    self._apply(outcome, rows, feed, kept, locking)
+                    self._apply(outcome, rows, feed, matcher, kept, locking)
                     break
                 except (DatabaseError, CountMismatchError) as error:
                     self._explain(error, forecast, may_be_a_race=not (locking or options.dry_run))
@@ -199,15 +218,19 @@ class _Load:
 
     def _open(self, source: Source, matcher: Matcher) -> ValidatedRows:
         """The source stays open, so that what it changes itself is committed only once the target has its rows."""
-        opened = self._stack.enter_context(source.open(matcher))
-        return ValidatedRows(opened, matcher, self._rejects, fingerprinted=not self._mode.is_repeatable)
+        return self._validated(self._stack.enter_context(source.open(matcher)), matcher)
+
+    def _validated(self, batches: Iterator[Batch], matcher: Matcher) -> ValidatedRows:
+        return ValidatedRows(batches, matcher, self._rejects, fingerprinted=not self._mode.is_repeatable)
 
     def _already_applied(
-        self, earlier: LoadResult, fingerprint: str | None, source: Source | Feeder, matcher: Matcher
+        self, earlier: LoadResult, fingerprint: str | None, source: Source | Feeder, table: Table | None
     ) -> LoadResult:
+        if table is None:
+            raise EtlSqlError(f"An earlier try in this run has loaded {self._name}, which is gone. Start a new run.")
         if not self._mode.is_repeatable and not callable(source):
             self._rejects = self._stack.enter_context(rejects.Rejects("", math.inf).kept())
-            rows = self._open(source, matcher)
+            rows = self._open(source, Matcher(table, self._options, self._mode))
             with rows.read() as checked:
                 count = sum(map(len, checked))
             if count != earlier.rows_read or fingerprint not in (None, str(rows.fingerprint)):
@@ -220,20 +243,24 @@ class _Load:
         log.warning("An earlier try in this run has committed this load. Its rows are not written again.")
         return replace(earlier, already_applied=True, dry_run=self._options.dry_run)
 
-    def _describe(self) -> Table:
+    def _describe(self) -> Table | None:
         table = self._backend.table(self._name)
-        if table is None:
+        if table is None and not self._options.create_table:
             raise EtlSqlError(
-                f"There is no table {self._name}, or this login may not see it. Deploy or create it first."
+                f"There is no table {self._name}, or this login may not see it. Deploy it first, or set create_table."
             )
-        if table.has_instead_of_trigger:
+        if table and table.has_instead_of_trigger:
             raise EtlSqlError(f"{self._name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
         return table
 
-    def _apply(self, outcome: Outcome, rows: ValidatedRows, feed: Feed, kept: Name | None, locking: bool) -> None:
+    def _apply(
+        self, outcome: Outcome, rows: ValidatedRows, feed: Feed, matcher: Matcher, kept: Name | None, locking: bool
+    ) -> None:
         backend, options, result, (before, after) = outcome.backend, self._options, self._result, self._scripts
         doubt = next((origin.doubt for origin in rows.origins if origin.doubt), None)
         with backend.transaction(commit=not options.dry_run):
+            if not options.dry_run:
+                outcome.change.apply(backend)
             if before and not options.dry_run:
                 backend.run_inside_transaction(before)
                 if feed.after_pre_sql:
@@ -252,11 +279,11 @@ class _Load:
             apply.write()
             self._refuse_outside_slice(self._mode.count_outside_slice(apply))
             backend.run_inside_transaction(after)
+            if feed.on_commit:
+                feed.on_commit(Loaded(outcome.stage, result, doubt, backend, matcher))
             result.seconds = self._phases.total
             fingerprint = str(rows.fingerprint) if rows.fingerprint else None
             history.record(backend, options, self._mode.is_repeatable, result, self._run.run_id, kept, fingerprint)
-            if feed.on_commit:
-                feed.on_commit(Loaded(outcome.stage, result, doubt))
 
     def _stage_rejects(self) -> Name | None:
         backend, result = self._backend, self._result

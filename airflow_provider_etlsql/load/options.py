@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -40,6 +40,8 @@ class LoadOptions:
     where_parameters: Mapping[str, Any] | Sequence[Any] | None = option(
         None, "Values for the condition's `%(name)s` marks.", "--where-param"
     )
+    create_table: bool = option(False, "Make the table if it is missing, with the key as its primary key.")
+    new_columns: str = option("error", "What a column that the table lacks leads to: `error`, `add` or `ignore`.")
     allow_empty: bool = option(False, "Let `sync` or `replace` empty the target when the source has no rows.")
     allow_cascade: bool = option(False, "Let foreign keys delete or change other tables' rows.")
     time_zone: str | None = option(None, "The zone of the table's timestamps, such as `Europe/Berlin` or `UTC`.")
@@ -60,6 +62,8 @@ class LoadOptions:
         for name in ("pre_sql", "post_sql"):
             if isinstance(text := getattr(self, name), str):
                 object.__setattr__(self, name, [text])
+        if self.new_columns not in ("error", "add", "ignore"):
+            raise EtlSqlError(f"new_columns is {self.new_columns!r}. Use one of: error, add, ignore.")
         if self.time_zone:
             try:
                 ZoneInfo(self.time_zone)
@@ -78,7 +82,7 @@ class LoadResult:
     """`rows_read` is the sum of `inserted`, `updated`, `unchanged` and `rejected`.
 
     `duplicates`, the repeats of a row that was already read, are counted among `unchanged`. `cascaded` counts the rows
-    of other tables that foreign keys deleted or changed.
+    of other tables that foreign keys deleted or changed. `files` counts those taken from a drop folder.
     """
 
     rows_read: int = 0
@@ -94,6 +98,44 @@ class LoadResult:
     load_id: str = ""
     dry_run: bool = False
     already_applied: bool = False
+    created_table: bool = False
+    added_columns: dict[str, str] = field(default_factory=dict)
+    widened_columns: dict[str, str] = field(default_factory=dict)
+    ignored_columns: list[str] = field(default_factory=list)
+    files: int = 0
+
+    def followed_by(self, later: LoadResult) -> LoadResult:
+        """The sum of two loads, under the later one's id."""
+        counts = (
+            "rows_read",
+            "inserted",
+            "updated",
+            "unchanged",
+            "deleted",
+            "rejected",
+            "duplicates",
+            "cascaded",
+            "files",
+        )
+        return replace(
+            later,
+            **{name: getattr(self, name) + getattr(later, name) for name in counts},
+            created_table=self.created_table,
+            added_columns=self.added_columns | later.added_columns,
+            widened_columns=self.widened_columns | later.widened_columns,
+            ignored_columns=sorted({*self.ignored_columns, *later.ignored_columns}),
+        )
+
+    @property
+    def changes(self) -> str:
+        """What happened to the table's columns, as sentences that each start with a space."""
+        lists = {
+            "Added": [f"{name} {kind}" for name, kind in self.added_columns.items()],
+            "Widened": [f"{name} to {kind}" for name, kind in self.widened_columns.items()],
+            "Left out": self.ignored_columns,
+        }
+        said = (f" {verb}: {', '.join(columns)}." for verb, columns in lists.items() if columns)
+        return " Created the table." if self.created_table else "".join(said)
 
     @property
     def counts(self) -> str:
@@ -105,4 +147,4 @@ class LoadResult:
         return f"in {self.seconds:.1f} s ({self.rows_read / max(self.seconds, 0.001):,.0f} rows a second)"
 
     def __str__(self) -> str:
-        return f"{self.rows_read:,} rows read: {self.counts}, {self.pace}"
+        return f"{self.rows_read:,} rows read: {self.counts}, {self.pace}{self.changes and f'.{self.changes}'}"

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.stage import Stage
+from airflow_provider_etlsql.load.table_change import Change
 from airflow_provider_etlsql.tsql.model import Column, Index, Table
 from airflow_provider_etlsql.tsql.names import quote, quote_all
 from airflow_provider_etlsql.tsql.renaming import names_in
@@ -32,13 +34,14 @@ class Outcome:
     def __init__(
         self,
         backend: Backend,
-        table: Table,
+        change: Change,
         stage: Stage,
         options: LoadOptions,
         mode: RowRules,
         count_rejects: Callable[[], int],
     ) -> None:
-        self.backend, self.table, self.stage, self.options = backend, table, stage, options
+        self.backend, self.table, self.stage, self.options = backend, change.table, stage, options
+        self.change, self.stored = change, change.stored
         self.mode, self._count_rejects = mode, count_rejects
         condition, self._slice_values = bind(options.where or "1 = 1", options.where_parameters)
         self.in_slice = f"({condition}\n)"
@@ -47,7 +50,11 @@ class Outcome:
     @cached_property
     def detailed(self) -> Table:
         """The table with its constraints, defaults and formulas, which most loads never need."""
-        return self.backend.table(self.table.name, constraints=True) or self.table
+        found = self.backend.table(self.table.name, constraints=True) if self.change.before else None
+        if not found:
+            return self.table
+        changed = {each.name: each for each in (*self.change.widened, *self.change.added)}
+        return replace(found, columns=tuple(({each.name: each for each in found.columns} | changed).values()))
 
     def values_for(self, sql: str) -> list[Any]:
         """The parameters of a statement that holds the slice any number of times."""
@@ -115,7 +122,7 @@ class Outcome:
             values.append(f"{value} AS {quote(column.name)}")
         rows = f"SELECT {', '.join(values)} FROM {stage.name.sql} AS s"
         if joined:
-            rows += f" LEFT JOIN {self.table.name.sql} AS t ON {stage.same_key('s', 't')}"
+            rows += f" LEFT JOIN {self.stored} AS t ON {stage.same_key('s', 't')}"
         rows += f" WHERE s.position > 0 AND {is_new if only_new else '1 = 1'}"
         formulas = {column.name.lower(): column.computed for column in self.detailed.columns if column.computed}
         outputs = (f"{formulas.get(name.lower()) or quote(name)} AS {quote(name)}" for name in names)
@@ -127,7 +134,7 @@ class Outcome:
         if self.mode.matches_by_key:
             condition += f" AND NOT {self.is_staged('s.position > 0')}"
         columns = f"CAST(0 AS bigint) AS {POSITION}, {quote_all(names)}"
-        return f"(SELECT {columns} FROM {self.table.name.sql} AS t WHERE {condition})"
+        return f"(SELECT {columns} FROM {self.stored} AS t WHERE {condition})"
 
     def afterwards(self, names: Sequence[str]) -> str:
         return f"(SELECT * FROM {self.written(names)} AS n UNION ALL SELECT * FROM {self.untouched(names)} AS o)"

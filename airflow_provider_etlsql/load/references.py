@@ -21,7 +21,7 @@ class References:
 
     @cached_property
     def _all(self) -> list[Reference]:
-        return self._outcome.backend.references(self._name)
+        return self._outcome.backend.references(self._name) if self._outcome.change.before else []
 
     def count_cascades(self, deleting: bool, updating: bool) -> int:
         """Return how many referencing rows the server would delete or change, having refused that unless allowed."""

@@ -16,6 +16,7 @@ class Stage:
     columns: Sequence[Column]
     keys: Sequence[Column]
     audited: Sequence[Column]
+    rank: Column | None = None  # one more, after the others: of rows with one key, the highest wins
 
     @property
     def compared(self) -> list[Column]:
@@ -23,7 +24,7 @@ class Stage:
 
     def slot(self, column: Column) -> str:
         """The staging table's name for a column."""
-        return f"c{self.columns.index(column)}"
+        return f"c{[*self.columns, self.rank].index(column)}"
 
     def raw(self, column: Column, alias: str = "s") -> str:
         return f"{alias}.{self.slot(column)}"

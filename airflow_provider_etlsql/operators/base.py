@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import ConnectError, EtlSqlError, TransientError
 from airflow_provider_etlsql.hooks import connections
+from airflow_provider_etlsql.hooks.runs import run_of, task_name
 from airflow_provider_etlsql.operators.arguments import convert_arguments, settled_arguments, spelled_nones, templated
 from airflow_provider_etlsql.operators.lineage import Lineage
 from airflow_provider_etlsql.sources.sql_files import names_a_file, read_sql
@@ -151,10 +152,7 @@ class EtlSqlOperator(BaseOperator):
         return QuerySource(readable, selection, needs=needs)
 
     def _task_name(self, context: Context) -> tuple[str, str, int]:
-        map_index = context["ti"].map_index
-        return self.dag_id, self.task_id, -1 if map_index is None else map_index
+        return task_name(self, context)
 
     def _run(self, context: Context) -> Run:
-        """The same for every try of this task in this DAG run, cleared or not."""
-        dag_run, (dag_id, task_id, map_index) = context["dag_run"], self._task_name(context)
-        return Run(repr((dag_id, dag_run.run_id, dag_run.run_after.timestamp(), task_id, map_index)), dag_run.run_id)
+        return run_of(self, context)

@@ -1,28 +1,32 @@
-"""Load files from HTTP or from storage."""
+"""Load files from storage, and what those from HTTP share with them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, urlsplit
 
-from airflow.sdk.exceptions import AirflowNotFoundException
+from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_etlsql.arguments.gather import from_some, gather
+from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.drops.options import DropOptions
+from airflow_provider_etlsql.load.modes import mode_named
+from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.operators.arguments import checked, takes, templated
 from airflow_provider_etlsql.operators.load import LoadOperator
 from airflow_provider_etlsql.progress import Phases
-from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, FileOptions
+from airflow_provider_etlsql.sources.options import FileOptions
 
 if TYPE_CHECKING:
-    import requests
     from airflow.sdk import Context, ObjectStoragePath
 
-    from airflow_provider_etlsql.sources.files import FileSource
+    from airflow_provider_etlsql.sources.base import Source
+    from airflow_provider_etlsql.sources.locations.file import File
+    from airflow_provider_etlsql.sources.locations.storage import Place
 
 
 @templated
@@ -30,99 +34,29 @@ class FileLoadOperator(LoadOperator):
     """Adds the arguments of :class:`~airflow_provider_etlsql.sources.options.FileOptions`.
 
     :param file_name_column: a target column to fill with the name of each row's file.
+    :param transform_text: give the transform every column as text, instead of with a type chosen from its values.
     """
 
     @takes(FileOptions)
-    def __init__(self, *, file_name_column: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, file_name_column: str | None = None, transform_text: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.file_name_column = file_name_column
+        self.transform_text = transform_text
 
     @classmethod
     def check(cls, settled: Mapping[str, Any]) -> None:
         super().check(settled)
         from_some(FileOptions, {"quote": "none", **settled})
 
-
-@templated
-class HttpCsvToMssqlUpsertOperator(FileLoadOperator):
-    """Download a delimited file or a workbook, and load it into a table.
-
-    :param endpoint: the file's path below the connection's address, or a list of them for one load.
-    :param http_conn_id: an HTTP connection, whose credentials, headers, proxy and TLS settings apply.
-    :param default_base_url: the address to use, without credentials, while there is no such connection.
-    :param http_timeout: how many seconds the server may stay silent; by default the connection's timeout, or 120.
-    """
-
-    secret_fields = ("endpoint", "default_base_url")
-
-    @checked
-    def __init__(
-        self,
-        *,
-        endpoint: Sequence[str],
-        http_conn_id: str = "http_default",
-        default_base_url: str | None = None,
-        http_timeout: float | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        self.endpoint = endpoint
-        self.http_conn_id = http_conn_id
-        self.default_base_url = default_base_url
-        self.http_timeout = http_timeout
-
-    def secrets_in(self, name: str, value: Any) -> Iterator[str]:
-        """A query string as a whole, since Airflow masks no short text, and its long values wherever they show."""
-        for address in map(str, value if isinstance(value, list | tuple) else [value]):
-            if query := address.partition("?")[2]:
-                yield query if len(query) >= 8 else address
-                encoded = (each.partition("=")[2] for each in query.split("&"))
-                yield from (each for each in {*encoded, *(text for _, text in parse_qsl(query))} if len(each) >= 12)
-            if name == "default_base_url" and (password := urlsplit(address).password):
-                yield f":{password}@"
-
-    @contextmanager
-    def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:
+    def _source_of(self, files: Sequence[File], options: FileOptions) -> Source:
         from airflow_provider_etlsql.sources.files import FileSource
-        from airflow_provider_etlsql.sources.locations.file import File
-        from airflow_provider_etlsql.sources.locations.http import download, public
 
-        file_options = gather(FileOptions, self)
-        if not self.endpoint:
-            raise EtlSqlError("endpoint is an empty list. Name at least one file.")
-        for endpoint in self.endpoint:
-            if urlsplit(endpoint).scheme in ("http", "https"):
-                raise EtlSqlError(
-                    f"endpoint is the whole address {public(endpoint)}. "
-                    "Put the host in the connection, and only the path here."
-                )
-        session, base, timeout = self._session()
-        urls = dict.fromkeys(f"{base.rstrip('/')}/{each.lstrip('/')}" if each else base for each in self.endpoint)
-        with session, ExitStack() as stack:
-            files = []
-            for url in urls:
-                self._lineage.read_file(public(url))
-                with phases("download"):
-                    fetch = download(url, session, file_options.max_bytes, self.http_timeout or timeout)
-                    files.append(File.at(stack.enter_context(fetch), public(url)))
-            yield FileSource(files, file_options, self.file_name_column)
+        source = FileSource(files, options, self.file_name_column)
+        if not (transform := self._transform()):
+            return source
+        from airflow_provider_etlsql.sources.transformed import Transformed
 
-    def _session(self) -> tuple[requests.Session, str, float]:
-        import requests
-        from airflow.providers.http.hooks.http import HttpHook
-
-        hook = HttpHook(method="GET", http_conn_id=self.http_conn_id)
-        try:
-            return hook.get_conn(), hook.base_url, float(hook.merged_extra.get("timeout") or HTTP_TIMEOUT)
-        except AirflowNotFoundException:
-            if not self.default_base_url:
-                raise EtlSqlError(
-                    f"There is no Airflow connection {self.http_conn_id!r}. Add it with the type HTTP."
-                ) from None
-            self.log.info(
-                "There is no connection %r, so the file comes from %s.", self.http_conn_id, self.default_base_url
-            )
-            return requests.Session(), self.default_base_url, HTTP_TIMEOUT
+        return Transformed(source, transform, self.transform_text)
 
 
 @templated
@@ -131,32 +65,65 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
 
     :param path: an ObjectStoragePath, or a path or URL as text, with the wildcards *, ** and ?; or a list of them.
     :param storage_conn_id: the connection for a path given as text.
+    :param archive_to: a folder to move the files to once they are loaded.
+
+    With that, or with the arguments of :class:`~airflow_provider_etlsql.load.drops.options.DropOptions`, the path is a
+    drop folder, and the task is skipped if it has nothing new.
     """
 
     @checked
+    @takes(DropOptions)
     def __init__(
         self,
         *,
         path: Sequence[ObjectStoragePath | Path | str] | ObjectStoragePath | Path,
         storage_conn_id: str | None = None,
+        archive_to: ObjectStoragePath | Path | str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.path = path
         self.storage_conn_id = storage_conn_id
+        self.archive_to = archive_to
+
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        super().check(settled)
+        from_some(DropOptions, settled).validate(mode_named(settled.get("mode", "upsert")))
+
+    def load(self, context: Context, database: Database, options: LoadOptions, phases: Phases) -> LoadResult:
+        drop, file_options = gather(DropOptions, self), gather(FileOptions, self)
+        if not (drop.new_files_only or self.archive_to):
+            return super().load(context, database, options, phases)
+        from airflow_provider_etlsql.load.drops.folder import DropFolder
+
+        archive = self._place(self.archive_to) if self.archive_to else None
+        source_of = partial(self._source_of, options=file_options)
+        folder = DropFolder(self._places(), archive, source_of, file_options, drop, options)
+        if not (result := folder.load(database, self._run(context).run_id, phases)):
+            raise AirflowSkipException("There is no new file.")
+        for file in folder.loaded:
+            self._lineage.read_file(file.name)
+        return result
 
     @contextmanager
-    def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[FileSource]:
-        from airflow_provider_etlsql.hooks.storage import stored_files
-        from airflow_provider_etlsql.sources.files import FileSource
+    def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Source]:
+        from airflow_provider_etlsql.sources.locations.storage import matching_files
 
         file_options = gather(FileOptions, self)
-        paths = self.path if isinstance(self.path, list) else [self.path]
-        if not paths:
-            raise EtlSqlError("path is an empty list. Name at least one file.")
-        where = (self.storage_conn_id, file_options.max_bytes, self.dag.folder)
-        files = [file for path in paths for file in stored_files(path, *where)]
+        files = [file for place in self._places() for file in matching_files(place, file_options.max_bytes)]
         self.log.info("Loading %s files, the first of them %s.", len(files), files[0].name)
         for file in files:
             self._lineage.read_file(file.name)
-        yield FileSource(files, file_options, self.file_name_column)
+        yield self._source_of(files, file_options)
+
+    def _places(self) -> list[Place]:
+        paths = self.path if isinstance(self.path, list) else [self.path]
+        if not paths:
+            raise EtlSqlError("path is an empty list. Name at least one file.")
+        return list(map(self._place, paths))
+
+    def _place(self, path: Any) -> Place:
+        from airflow_provider_etlsql.hooks.storage import place_of
+
+        return place_of(path, self.storage_conn_id, self.dag.folder)

@@ -1,19 +1,21 @@
-"""What the three load operators share."""
+"""What the load operators share."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.arguments.gather import from_some, gather
+from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.load.modes import mode_named, mode_of
-from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.operators import assets
 from airflow_provider_etlsql.operators.arguments import takes, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.progress import Phases
+from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
 from airflow_provider_etlsql.tsql.names import Name
 
 if TYPE_CHECKING:
@@ -21,20 +23,37 @@ if TYPE_CHECKING:
 
     from airflow.sdk import Context
 
+    from airflow_provider_etlsql.sources.frames import Transform
+
 
 @templated
 class LoadOperator(EtlSqlOperator):
     """Loads a source into a table, all or nothing, and returns the counts.
 
-    The arguments are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`.
+    The arguments are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`, and:
+
+    :param transform: a function from one pandas DataFrame to another. It is called once, with all rows.
+    :param transform_whole: set to False to stream the rows through a transform that treats each row by itself.
+    :param max_transform_bytes: the most of the source to hold in memory for a transform of the whole.
     """
 
     is_dry_run: bool
 
     @takes(LoadOptions)
-    def __init__(self, *, table: str, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        table: str,
+        transform: Callable[[Any], Any] | None = None,
+        transform_whole: bool = True,
+        max_transform_bytes: int = MAX_TRANSFORM_BYTES,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.table = table
+        self.transform = transform
+        self.transform_whole = transform_whole
+        self.max_transform_bytes = max_transform_bytes
         self.outlets = assets.with_aliases(kwargs, [table], self.mssql_conn_id, f"{self.dag_id}.{self.task_id}")
 
     @classmethod
@@ -59,16 +78,26 @@ class LoadOperator(EtlSqlOperator):
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> AbstractContextManager[Any]:
         raise NotImplementedError
 
-    def work(self, context: Context) -> dict[str, Any]:
+    def load(self, context: Context, database: Database, options: LoadOptions, phases: Phases) -> LoadResult:
         from airflow_provider_etlsql.load.loader import load
 
+        with self.source(context, options, phases) as source:
+            return load(database, source, options, self._run(context), phases)
+
+    def work(self, context: Context) -> dict[str, Any]:
         options = gather(LoadOptions, self, dry_run=self.is_dry_run)
         options = options.with_scripts(lambda text: self._sql(text, context))
         mode_of(options)  # before a download that would be in vain
-        database, table, phases = connections.database(self.mssql_conn_id), Name.parse(self.table), Phases()
-        with self.source(context, options, phases) as source:
-            result = asdict(load(database, source, options, self._run(context), phases))
+        database, table = connections.database(self.mssql_conn_id), Name.parse(self.table)
+        result = asdict(self.load(context, database, options, Phases()))
         if not options.dry_run:
             assets.emit(context, self.outlets, self.mssql_conn_id, database, table, result)
             self._lineage.wrote(database.address, table)
         return result
+
+    def _transform(self) -> Transform | None:
+        if not self.transform:
+            return None
+        from airflow_provider_etlsql.sources.frames import Transform
+
+        return Transform(self.transform, self.transform_whole, self.max_transform_bytes)

@@ -55,8 +55,9 @@ class ReadingOperator(EtlSqlOperator):
         parameters: Parameters,
         file: Any,
     ) -> QuerySource | ConfigFile:
-        from airflow_provider_etlsql.hooks.storage import stored_files
+        from airflow_provider_etlsql.hooks.storage import place_of
         from airflow_provider_etlsql.sources.config_file import ConfigFile
+        from airflow_provider_etlsql.sources.locations.storage import matching_files
         from airflow_provider_etlsql.sources.queries.source import Needs
 
         if not file:
@@ -67,7 +68,7 @@ class ReadingOperator(EtlSqlOperator):
         if table or sql or procedure:
             raise EtlSqlError("Name exactly one thing to read: a table, a query, a procedure or a file.")
         options = from_mapping(FileOptions, self.file_options or {}, "file_options")
-        first, *others = stored_files(file, None, options.max_bytes, self.dag.folder)
+        first, *others = matching_files(place_of(file, None, self.dag.folder), options.max_bytes)
         if others:
             raise EtlSqlError(f"A lookup reads one file, but {len(others) + 1} match.")
         self._lineage.read_file(first.name)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators.arguments import checked, templated
 from airflow_provider_etlsql.operators.load import LoadOperator
 from airflow_provider_etlsql.progress import Phases
-from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
 from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
@@ -30,9 +28,6 @@ class SqlToMssqlUpsertOperator(LoadOperator):
     :param source_procedure: a procedure whose first result set is read.
     :param parameters: values for the query's %(name)s or ? marks, or the procedure's arguments.
     :param source_conn_id: any Airflow SQL connection; by default the target's.
-    :param transform: a function from one pandas DataFrame to another. It is called once, with all rows.
-    :param transform_whole: set to False to stream the rows through a transform that treats each row by itself.
-    :param max_transform_bytes: the most of the source to hold in memory for a transform of the whole.
     :param allow_masked: copy masked columns as their masks.
     :param allow_unsteady_read: take no locks on the source, and trust the read although it could skip rows that move.
     :param watermark_column: read only the rows at or after the mark that the last load saved for this column.
@@ -54,9 +49,6 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         source_procedure: str | None = None,
         parameters: Parameters = None,
         source_conn_id: str | None = None,
-        transform: Callable[[Any], Any] | None = None,
-        transform_whole: bool = True,
-        max_transform_bytes: int = MAX_TRANSFORM_BYTES,
         allow_masked: bool = False,
         allow_unsteady_read: bool = False,
         watermark_column: str | None = None,
@@ -72,9 +64,6 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         self.source_procedure = source_procedure
         self.parameters = parameters
         self.source_conn_id = source_conn_id
-        self.transform = transform
-        self.transform_whole = transform_whole
-        self.max_transform_bytes = max_transform_bytes
         self.allow_masked = allow_masked
         self.allow_unsteady_read = allow_unsteady_read
         self.watermark_column = watermark_column
@@ -89,13 +78,6 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         from airflow_provider_etlsql.load.watermarks.window import Watermark
         from airflow_provider_etlsql.sources.queries.source import Needs
 
-        reshape = None
-        if self.transform and not callable(self.transform):
-            raise EtlSqlError("transform must be a function from one DataFrame to another.")
-        if self.transform:
-            from airflow_provider_etlsql.sources.queries.frames import Transform
-
-            reshape = Transform(self.transform, self.transform_whole, self.max_transform_bytes)
         needs = Needs(
             mode_of(options).steady_read,
             self.allow_unsteady_read,
@@ -110,7 +92,7 @@ class SqlToMssqlUpsertOperator(LoadOperator):
             procedure=self.source_procedure,
             parameters=self.parameters,
         )
-        source = replace(query, reshape=reshape)
+        source = replace(query, reshape=self._transform())
         if not self.watermark_column:
             yield source
             return

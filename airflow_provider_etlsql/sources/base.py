@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -27,7 +27,8 @@ class Fault(NamedTuple):
 class Origin:
     """A file or a query, as messages name it. `doubt` says why its read may have skipped rows, if it may.
 
-    `connection` is the one that a T-SQL source is read on.
+    `connection` is the one that a T-SQL source is read on, and `key` a source table's primary key. Where origins have a
+    `rank`, the rows of a higher one replace those of a lower.
     """
 
     name: str
@@ -35,6 +36,8 @@ class Origin:
     encoding: str | None = None
     doubt: str | None = None
     connection: Backend | None = field(default=None, compare=False)
+    key: tuple[str, ...] = ()
+    rank: int | None = None
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
@@ -44,8 +47,8 @@ class Origin:
 class Batch:
     """Some rows. `cells` are as the source had them; `values` have their NULLs and regional spellings resolved.
 
-    `types` are SQL types that hold all of each column's values, from a source that states them. So its first batch
-    describes it, rows or none.
+    For a target that `wants_types`, `declared` has the columns whose types the source states, and `guess` tells the
+    type that the text in a place stands for.
     """
 
     origin: Origin
@@ -54,24 +57,45 @@ class Batch:
     cells: Sequence[pa.Array]
     values: Sequence[pa.Array]
     faults: Sequence[Fault] = field(default=())
-    types: Sequence[SqlType] | None = None
+    declared: Mapping[str, Column] = field(default_factory=dict)
+    guess: Callable[[int], SqlType | None] | None = None
 
 
 class Target(Protocol):
+    wants_types: bool = False  # The source is read to learn what columns it needs.
+
     @property
     def default_names(self) -> list[str]:
         """The names that a file without a header is taken to have."""
+
+    @property
+    def names_without_rows(self) -> list[str]:
+        """Names that would do for a source that has neither rows nor a header."""
+        return self.default_names
 
     def recognises(self, name: str) -> bool: ...
 
     def column(self, name: str) -> Column | None:
         """The column that a source's column feeds, if any."""
 
-    def is_key(self, column: Column) -> bool: ...
+    def ignores(self, name: str) -> bool:
+        return False
 
-    def rounds(self, column: Column) -> bool: ...
+    def names_under(self, name: str) -> list[str]:
+        """The dotted names that it takes from within a nested field."""
+        return []
+
+    def is_key(self, column: Column) -> bool:
+        return False
+
+    def rounds(self, column: Column) -> bool:
+        return False
 
 
 class Source(Protocol):
+    @property
+    def can_reread(self) -> bool:
+        """Whether opening it twice in one load is cheap and harmless."""
+
     def open(self, target: Target) -> AbstractContextManager[Iterator[Batch]]:
         """Start from the beginning. There is at least one batch, which may have no rows."""

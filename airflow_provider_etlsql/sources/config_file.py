@@ -27,7 +27,7 @@ from airflow_provider_etlsql.values.python import require_distinct, to_arrow
 MAX_JSON_BYTES = 256 << 20
 
 
-class _AnyColumns:
+class _AnyColumns(Target):
     """With no table to go by, the header is the first row, and every cell is text."""
 
     default_names: list[str] = []  # noqa: RUF012
@@ -38,17 +38,12 @@ class _AnyColumns:
     def column(self, name: str) -> Column:
         return Column(name, SqlType("nvarchar"))
 
-    def is_key(self, column: Column) -> bool:
-        return False
-
-    def rounds(self, column: Column) -> bool:
-        return False
-
 
 @dataclass(frozen=True)
 class ConfigFile:
     file: File
     options: FileOptions = field(default_factory=FileOptions)
+    can_reread = True
 
     @property
     def _is_json(self) -> bool:

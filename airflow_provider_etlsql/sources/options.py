@@ -13,11 +13,13 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.tsql.names import loosely
 
 HTTP_TIMEOUT = 120
+MAX_DEPTH = 100
 MAX_TRANSFORM_BYTES = 1 << 30
 AUTO = "auto"
 OTHER_COLUMNS = "*"
 
 _CHOICES = {
+    "file_format": ("csv", "json", "jsonl", "xml"),
     "decimal_separator": (".", ","),
     "percent": ("number", "fraction"),
     "compression": ("gzip", "zip", "none"),
@@ -45,6 +47,8 @@ class FileOptions:
     null_values: Sequence[str] | Mapping[str, Sequence[str]] | None = option(
         None, "Cells that mean NULL, quoted or not.", "--null"
     )
+    file_format: str | None = option(None, "`csv`, `json`, `jsonl` or `xml`, where the name does not tell.", "--format")
+    record_path: str | None = option(None, "Where the records of JSON or XML are, as a dotted path.")
     delimiter: str | None = option(None, "The text between cells.")
     quote: str | None = option(AUTO, "The character around cells, or `none` for a file that quotes nothing.")
     escape: str | None = option(
@@ -52,6 +56,7 @@ class FileOptions:
     )
     encoding: str | None = option(None, "A Python codec's name.")
     compression: str | None = option(None, "`gzip`, `zip` or `none`.")
+    zip_members: str | None = option(None, "Which of a zip's files to load, such as `*.csv`; by default all.")
     header_row: int | None = option(None, "The header's line number, or 0 for a file without one.")
     footer_rows: int | None = option(None, "How many rows at the end, such as a total or a trailer, are not data.")
     skip_repeated_header: bool | None = option(None, "Whether a row that equals the header is left out.")
@@ -71,7 +76,7 @@ class FileOptions:
         False, "Read cells missing from the end of a row as NULL, instead of refusing the row."
     )
     max_bytes: int = option(50 * 2**30, "The most that is downloaded, copied or unpacked for one file.")
-    max_line_length: int = option(16 * 2**20, "The most characters in one row, of a workbook too.")
+    max_line_length: int = option(16 * 2**20, "The most characters in one row or record.")
     max_columns: int = option(4096, "The most cells in one row.")
 
     def __post_init__(self) -> None:
@@ -110,6 +115,11 @@ class FileOptions:
     @property
     def quote_character(self) -> str | None:
         return '"' if self.quote == AUTO else self.quote
+
+    def format_of(self, name: str) -> str:
+        """Parquet files and workbooks are known by their first bytes instead."""
+        suffix = re.search(r"\.(json|jsonl|ndjson|xml)(\.gz|\.zip)*(, page \d+)?$", name.lower())
+        return self.file_format or (suffix[1].replace("ndjson", "jsonl") if suffix else "csv")
 
     def for_column(self, name: str, target: str | None, in_the_file: Sequence[str]) -> ColumnOptions:
         """A column goes by the file's name for it, and by the table's unless the file has that for another."""

@@ -12,6 +12,10 @@ def names_a_file(text: str) -> bool:
     return "\n" not in text and " --" not in text and text.lower().endswith(".sql")
 
 
+def script_of(text: str) -> str:
+    return read_sql(text) if names_a_file(text) else text
+
+
 def read_sql(name: str, folders: Iterable[str] = (".",)) -> str:
     """Read the file from the first folder that has it, in whichever encoding its editor saved it."""
     from airflow_provider_etlsql.sources.formats.encoding import read_text

@@ -24,6 +24,7 @@ class Column:
     rowguid: bool = False
     sparse: bool = False
     generated: bool = field(default=False, compare=False)
+    has_alias_type: bool = field(default=False, compare=False)
     masked: bool = field(default=False, compare=False)
     code_page: int = field(default=1252, compare=False)
     nullability_stated: bool = field(default=True, compare=False)

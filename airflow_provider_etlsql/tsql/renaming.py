@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_provider_etlsql.tsql.model import Check, Default, ForeignKey, Index, Part, Table
+from airflow_provider_etlsql.tsql.model import Check, Column, Default, ForeignKey, Index, Part, Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.tokens import tokenize
+from airflow_provider_etlsql.tsql.types import MAX
 
 
 def names_in(sql: str | None) -> set[str]:
@@ -56,3 +57,19 @@ def rename_column(table: Table, owner: Name, old: str, new: str) -> Table:
 
     columns = tuple(replace(column, name=swap((column.name,), table.name)[0]) for column in table.columns)
     return replace(table, columns=columns, parts=tuple(map(renamed, table.parts)))
+
+
+def allows_altering(part: Part, old: Column, new: Column) -> bool:
+    """Whether SQL Server alters a column while this index or constraint uses it."""
+    same_kind = new.type.name == old.type.name and (new.type.length == MAX) == (old.type.length == MAX)
+    if isinstance(part, Default):
+        return same_kind
+    if not same_kind or new.collation != old.collation:
+        return False
+    resizable = new.type.name in ("varchar", "nvarchar", "varbinary") and not isinstance(part, ForeignKey)
+    if new.type != old.type and not resizable:
+        return False
+    if isinstance(part, Index):
+        loosens = new.nullable and part.kind != "PRIMARY KEY"
+        return new.type.length >= old.type.length and (new.nullable == old.nullable or loosens)
+    return True

@@ -15,6 +15,7 @@ from airflow_provider_etlsql.errors import EtlSqlError, excerpt
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.sources.base import Batch, Origin
 from airflow_provider_etlsql.tsql.model import Column
+from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.validate.destination import Destination
 from airflow_provider_etlsql.validate.fingerprint import Fingerprint
 from airflow_provider_etlsql.validate.prefetch import prefetch
@@ -43,6 +44,7 @@ class ValidatedRows:
         self._fed = list(destination.match(first.names, first.origin.name))
         self._constants = [self._constant(column, value) for column, value in destination.constants.items()]
         self.columns = [*self._fed, *destination.constants]
+        self.rank = None if first.origin.rank is None else Column("", SqlType("int"))
         self.origins: list[Origin] = []
         # A whole-number key marks the slot of its low bits, so equal keys always share one.
         numbered = len(destination.keys) == 1 and destination.keys[0].type.family == "integer"
@@ -98,6 +100,8 @@ class ValidatedRows:
             self.fingerprint.add(
                 {each.name: values for each, values in columns if each not in self._destination.audited}
             )
+        if self.rank:
+            arrays.append(pa.repeat(pa.scalar(batch.origin.rank, pa.int32()), len(positions)))
         if self._slots is not None:
             keys = arrays[self.columns.index(self._destination.keys[0])].drop_null().cast(pa.int64())
             self._slots[keys.to_numpy() & (_KEY_SLOTS - 1)] = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import pyarrow as pa
 
 from airflow_provider_etlsql.tsql.types import SqlType
@@ -38,5 +40,9 @@ def labelled(name: str, data_type: pa.DataType, sql_type: SqlType) -> pa.Field:
 
 
 def sql_type(field: pa.Field) -> SqlType | None:
-    label = (field.metadata or {}).get(b"sql_type")
-    return SqlType.parse(label.decode()) if label else None
+    """A file's label may be anything, so only a built-in type counts."""
+    label = (field.metadata or {}).get(b"sql_type", b"").decode(errors="replace")
+    is_a_type = re.fullmatch(r"\w+(\((max|\d+(, ?(\d+|float16))?)\))?", label) and SqlType.is_built_in(
+        label.partition("(")[0]
+    )
+    return SqlType.parse(label) if is_a_type else None

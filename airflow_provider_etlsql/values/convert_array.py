@@ -31,7 +31,7 @@ class _DeclinedError(Exception):
 
 def convert(values: pa.Array, column: Column, rounding: bool = False) -> tuple[pa.Array, dict[int, str]]:
     """Return the converted values, with NULL for each that does not fit, and the reasons by index."""
-    values = _simplified(values)
+    values = simplified(values)
     if values.null_count == len(values):
         return pa.nulls(len(values), arrow_type(column.type)), {}
     if (whole := _quickly(values, column)) is not None:
@@ -46,7 +46,7 @@ def convert(values: pa.Array, column: Column, rounding: bool = False) -> tuple[p
 
 def texts_of(values: pa.Array) -> pa.Array:
     """Spell an array of any type in the form that `values.parse` reads."""
-    values = _simplified(values)
+    values = simplified(values)
     if pa.types.is_string(values.type):
         return values
     if pa.types.is_boolean(values.type):
@@ -76,12 +76,16 @@ def _is_compound(data_type: pa.DataType) -> bool:
     return pa.types.is_nested(data_type) or isinstance(data_type, pa.BaseExtensionType)
 
 
-def _simplified(values: pa.Array) -> pa.Array:
+def simplified(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if pa.types.is_large_string(values.type) or pa.types.is_string_view(values.type):
         return values.cast(pa.string())
-    if pa.types.is_large_binary(values.type) or pa.types.is_fixed_size_binary(values.type):
+    if (
+        pa.types.is_large_binary(values.type)
+        or pa.types.is_binary_view(values.type)
+        or pa.types.is_fixed_size_binary(values.type)
+    ):
         return values.cast(pa.binary())
     if isinstance(values.type, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())

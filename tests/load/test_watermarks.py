@@ -11,8 +11,8 @@ from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.watermarks import checkpoints, window
 from airflow_provider_etlsql.load.watermarks.incremental import Incremental
 from airflow_provider_etlsql.load.watermarks.window import Watermark
+from airflow_provider_etlsql.sources.frames import Transform
 from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
-from airflow_provider_etlsql.sources.queries.frames import Transform
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from airflow_provider_etlsql.sources.queries.tsql import _TsqlSession
 from airflow_provider_etlsql.store.work_schema import key_of, setup_batches

@@ -7,8 +7,8 @@ import pytest
 
 from airflow_provider_etlsql.backends.sqlserver.reading import _start_of_result
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.frames import Transform
 from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
-from airflow_provider_etlsql.sources.queries.frames import Transform
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from airflow_provider_etlsql.tsql.types import SqlType
 from tests.database import counts

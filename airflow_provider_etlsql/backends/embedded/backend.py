@@ -27,7 +27,7 @@ from airflow_provider_etlsql.backends.embedded.interpreter import Interpreter, R
 from airflow_provider_etlsql.backends.embedded.storage import Storage, translated_errors
 from airflow_provider_etlsql.backends.embedded.values import INT, NULL
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
-from airflow_provider_etlsql.tsql.model import Definition, Module, Parameter, Schema, Table
+from airflow_provider_etlsql.tsql.model import Column, Definition, Module, Parameter, Schema, Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.arrow_types import labelled
@@ -132,6 +132,10 @@ class EmbeddedBackend(Backend):
         if not isinstance(table, Table):
             return None
         return replace(table, columns=tuple(replace(column, type=_as_stored(column.type)) for column in table.columns))
+
+    def as_created(self, columns: Sequence[Column]) -> list[Column]:
+        as_text = {"datetimeoffset": SqlType("nvarchar", 40), "xml": SqlType("nvarchar")}
+        return [replace(each, type=as_text.get(each.type.name) or _as_stored(each.type)) for each in columns]
 
     def references(self, parent: Name) -> list[Reference]:
         table = self._storage.table(parent)

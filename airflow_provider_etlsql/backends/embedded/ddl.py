@@ -19,20 +19,17 @@ from airflow_provider_etlsql.tsql.model import (
     Addition,
     Check,
     Column,
-    Default,
     ForeignKey,
     Index,
     Module,
-    Part,
     Schema,
     Table,
     Unmanaged,
 )
 from airflow_provider_etlsql.tsql.names import Name
-from airflow_provider_etlsql.tsql.renaming import names_in, rename_column, rename_table, uses_column
+from airflow_provider_etlsql.tsql.renaming import allows_altering, names_in, rename_column, rename_table, uses_column
 from airflow_provider_etlsql.tsql.tables import read_column, with_implied
 from airflow_provider_etlsql.tsql.tokens import Reader
-from airflow_provider_etlsql.tsql.types import MAX
 
 Action = Callable[[Storage], None]
 
@@ -178,25 +175,9 @@ def _alter_column(storage: Storage, name: Name, column: Column) -> None:
     parts = [part for part in table.parts if uses_column(part, old.name)]
     parts += [key for key, columns in _referenced(storage, table) if old.name.lower() in columns]
     for part in parts:
-        if not _allows(part, old, new):
+        if not allows_altering(part, old, new):
             raise DatabaseError(f"The object {part.name!r} is dependent on column {old.name!r}.")
     _replace(storage, table, replace(table, columns=tuple(new if each is old else each for each in table.columns)))
-
-
-def _allows(part: Part, old: Column, new: Column) -> bool:
-    """Whether SQL Server alters a column while this index or constraint uses it."""
-    same_kind = new.type.name == old.type.name and (new.type.length == MAX) == (old.type.length == MAX)
-    if isinstance(part, Default):
-        return same_kind
-    if not same_kind or new.collation != old.collation:
-        return False
-    resizable = new.type.name in ("varchar", "nvarchar", "varbinary") and not isinstance(part, ForeignKey)
-    if new.type != old.type and not resizable:
-        return False
-    if isinstance(part, Index):
-        loosens = new.nullable and part.kind != "PRIMARY KEY"
-        return new.type.length >= old.type.length and (new.nullable == old.nullable or loosens)
-    return True
 
 
 def _referenced(storage: Storage, table: Table) -> Iterator[tuple[ForeignKey, set[str]]]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, RowCalls, RowVersions
 from airflow_provider_etlsql.backends.sqlserver import catalog, inspection, procedures, tables
 from airflow_provider_etlsql.backends.sqlserver.bulk import BulkCopy
 from airflow_provider_etlsql.backends.sqlserver.session import Session
-from airflow_provider_etlsql.tsql.model import Definition, Parameter, Table
+from airflow_provider_etlsql.tsql.model import Column, Definition, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
 
 if TYPE_CHECKING:
@@ -73,6 +74,15 @@ class SqlServerBackend(Session):
 
     def table(self, name: Name, constraints: bool = False) -> Table | None:
         return tables.describe(self, name, constraints)
+
+    def result_columns(self, sql: str, parameters: Sequence[Any]) -> list[Column]:
+        from airflow_provider_etlsql.backends.sqlserver.described import declared_columns
+
+        return [Column(name, kind) for name, kind in declared_columns(self, sql, parameters)]
+
+    def as_created(self, columns: Sequence[Column]) -> list[Column]:
+        code_page = self.value(f"SELECT {procedures.CODE_PAGE}") or 1252
+        return [each if each.collation else replace(each, code_page=code_page) for each in columns]
 
     def references(self, parent: Name) -> list[Reference]:
         return tables.references(self, parent)

@@ -18,6 +18,10 @@ _WIDEST = {"text": SqlType("nvarchar"), "binary": SqlType("varbinary"), "rowvers
 
 
 def columns_of(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns:
+    return [(name, _WIDEST.get(each.family, each)) for name, each in declared_columns(backend, sql, parameters)]
+
+
+def declared_columns(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns:
     """There are none if the server cannot tell, as when the result comes from a temporary table or dynamic SQL."""
     sql, declarations = _declared(sql, parameters)
     arguments = f"{literal(sql)}, {literal(declarations) if parameters else 'NULL'}, 0"
@@ -28,8 +32,7 @@ def columns_of(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns
         )
     except DatabaseError:
         return []
-    types = (SqlType.parse(written or "varbinary(max)") for _, written in rows)
-    return [(name or "", _WIDEST.get(each.family, each)) for (name, _), each in zip(rows, types, strict=True)]
+    return [(name or "", SqlType.parse(written or "varbinary(max)")) for name, written in rows]
 
 
 def with_exact_columns(sql: str, parameters: Sequence[Any], columns: Columns) -> str:

@@ -11,8 +11,10 @@ from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.tokens import Reader
 from airflow_provider_etlsql.tsql.types import SqlType
 
-_PROCEDURE = """SELECT OBJECT_ID(?, 'P'), OBJECT_DEFINITION(OBJECT_ID(?)),
-    CAST(COLLATIONPROPERTY(CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)), 'CodePage') AS int)"""
+CODE_PAGE = (
+    "CAST(COLLATIONPROPERTY(CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)), 'CodePage') AS int)"
+)
+_PROCEDURE = f"SELECT OBJECT_ID(?, 'P'), OBJECT_DEFINITION(OBJECT_ID(?)), {CODE_PAGE}"
 _PARAMETERS = """SELECT name, CASE WHEN is_readonly = 1 THEN 'table'
         WHEN user_type_id < 257 AND TYPE_NAME(user_type_id) = 'vector' THEN 'vector' ELSE TYPE_NAME(system_type_id) END,
     max_length, precision, scale, is_output

@@ -118,6 +118,7 @@ class TableReader:
                 rowguid=bool(rowguid),
                 sparse=bool(sparse),
                 generated=bool(generated or computed),
+                has_alias_type=type_id >= _FIRST_ALIAS_ID and own != base,
                 masked=bool(masked),
                 code_page=code_page if code_page and code_page > 0 else 1252,
             )

@@ -28,7 +28,7 @@ class Replace(DeletingMode):
 
 def _check_rejected_rows_stay(outcome: Outcome) -> None:
     """Replace keeps the old row of a rejected line, so it must know which that is."""
-    if outcome.rejects_hide_keys and outcome.count(f"FROM {outcome.table.name.sql} AS t WHERE {outcome.in_slice}"):
+    if outcome.rejects_hide_keys and outcome.count(f"FROM {outcome.stored} AS t WHERE {outcome.in_slice}"):
         cause = "A rejected row's key cannot be read" if outcome.stage.keys else "The source has no key"
         raise EtlSqlError(
             f"{cause}, so replace cannot tell which rows of {outcome.table.name} to keep in place of the rejected "
@@ -48,7 +48,7 @@ def _check_absent_columns(outcome: Outcome) -> None:
         default = outcome.detailed.default(name)
         if default and (default.expression or "").strip("() ").upper() != "NULL":
             continue
-        rows = f"FROM {outcome.table.name.sql} AS t WHERE t.{quote(name)} IS NOT NULL AND {outcome.is_deleted}"
+        rows = f"FROM {outcome.stored} AS t WHERE t.{quote(name)} IS NOT NULL AND {outcome.is_deleted}"
         if count := outcome.count(rows):
             raise EtlSqlError(
                 f"The source lacks the column {name!r}, which has values in {count:,} rows of {outcome.table.name}, "

@@ -35,7 +35,7 @@ def _check_slice_overlap(outcome: Outcome) -> None:
     """Sync must not update a row that belongs to another slice."""
     keys = outcome.stage.keys
     rows = (
-        f"FROM {outcome.table.name.sql} AS t WHERE {outcome.is_staged('s.position > 0')} "
+        f"FROM {outcome.stored} AS t WHERE {outcome.is_staged('s.position > 0')} "
         f"AND CASE WHEN {outcome.in_slice} THEN 1 ELSE 0 END = 0"
     )
     if count := outcome.count(rows):

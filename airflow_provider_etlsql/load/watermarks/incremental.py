@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -53,7 +54,7 @@ class Incremental:
         """Loads with different constants could share a mark of format 1. It goes to one whose rows are there."""
         mark = saved.get(self._identity.format_1_id)
         constants = {column.name: value for column, value in telling_constants(self._matcher).items()}
-        if mark and (not constants or witnesses.has_row(self._backend, self._matcher.table, constants)):
+        if mark and (not constants or self._has_row(constants)):
             return replace(mark, seed=self._watermark.start_text)
         return None
 
@@ -78,21 +79,24 @@ class Incremental:
         return Mark(identity.id, seed=self._watermark.start_text)
 
     def _notice_missing_rows(self, saved: list[Mark]) -> None:
-        backend, table, mark = self._backend, self._matcher.table, self._mark
-        if self._has_witness(backend):
+        mark = self._mark
+        if self._has_witness():
             return
-        is_empty = not witnesses.has_row(backend, table, {})
+        is_empty = not self._has_row({})
         if mark.witnesses or (is_empty and mark.position and not mark.columns):
             log.warning("%s no longer has the rows that were last loaded, so the source is read in full.", self._target)
             self._mark = mark.rewound()
         if is_empty:  # This load may bring back the very keys by which the others would have noticed.
             self._rewound = [each.rewound() for each in saved if each.id != mark.id]
 
-    def _has_witness(self, backend: Backend) -> bool:
-        return any(witnesses.has_row(backend, self._matcher.table, **each) for each in self._mark.witnesses)
+    def _has_witness(self) -> bool:
+        return any(self._has_row(**each) for each in self._mark.witnesses)
+
+    def _has_row(self, key: Mapping[str, Any], at_least: Mapping[str, Any] | None = None) -> bool:
+        return self._matcher.exists and witnesses.has_row(self._backend, self._matcher.table, key, at_least)
 
     def _check_script(self) -> None:
-        if self._watermark.reload_if_emptied and self._mark.witnesses and not self._has_witness(self._backend):
+        if self._watermark.reload_if_emptied and self._mark.witnesses and not self._has_witness():
             raise EtlSqlError(
                 f"pre_sql removes the rows of {self._target} that earlier loads wrote, and only newer rows were read. "
                 "If the table is meant to hold no more than those, set reload_if_emptied=False. Nothing was written."
@@ -103,10 +107,12 @@ class Incremental:
         return self._range.statement
 
     def _save(self, loaded: Loaded) -> None:
-        backend, identity, column = self._backend, self._identity, self._watermark.column
+        backend, column = self._backend, self._watermark.column
+        # A table that this load has made has only now got its key.
+        identity = identify(self._source, column, self._watermark.name, loaded.matcher, self._options)
         if self._is_new and self._watermark.backfill:
             return  # Its start must not become the seed.
-        mark, rows = self._range.advanced, witnesses.choose(backend, loaded.stage, self._matcher.column(column))
+        mark, rows = self._range.advanced, witnesses.choose(backend, loaded.stage, loaded.matcher.column(column))
         written = [each.name.lower() for each in loaded.stage.compared] if rows else mark.columns
         if mark.columns and self._mark.position and set(written) - set(mark.columns) and not self._watermark.name:
             log.warning("The source has a new column, so the next load reads it in full, for the rows loaded before.")

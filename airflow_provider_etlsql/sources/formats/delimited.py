@@ -38,9 +38,12 @@ class Delimited:
         self._file = TextFile(path, self.origin, options.max_line_length, long_delimiter)
         sample = next(self._file.texts(_SAMPLE), "")
         if _WEB_PAGE.match(sample):
-            raise EtlSqlError(f"{name} is a web page or XML, not a table. It may be a sign-in or error page.")
+            raise EtlSqlError(
+                f"{name} is a web page or XML, not a table. It may be a sign-in or error page. For XML, set "
+                "file_format."
+            )
         if re.match(r'\s*\[?\s*\{\s*"[^"]*"\s*:', sample) and options.has_header:
-            raise EtlSqlError(f"{name} is JSON, not a table. Only a lookup reads that, from a name that ends in .json.")
+            raise EtlSqlError(f"{name} is JSON, not a table. If that is meant, set file_format to 'json'.")
         if "\0" in sample[:2] and sample[:4].count("\0") > 1:
             raise EtlSqlError(f"{name} is binary, or UTF-16 without a byte order mark. For the latter, set encoding.")
         self._lay_out(sample, STAND_IN if long_delimiter else options.delimiter)

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_high
 from typing import NamedTuple
 
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -136,8 +137,9 @@ def _name(cell: str) -> str:
 
 def _best(records: Sequence[Record], target: Target, options: FileOptions) -> Record | None:
     rows = [record for record in records if record.filled and options.header_row in (None, record.first)]
-    if not target.default_names:  # With no names to look for, the header is the first row.
-        rows = rows[:1]
+    if not target.default_names:  # With no names to look for, the header is the first row that is no title.
+        width = median_high(record.filled for record in rows) if rows and target.wants_types else 0
+        rows = [record for record in rows if record.filled > 2 or record.filled * 2 > width or not record.cells[0]][:1]
     return max(rows, key=lambda record: _known(record, target), default=None)
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Origin
@@ -39,26 +40,31 @@ class TextFile:
     def texts(self, size: int, skipped: int = 0) -> Iterator[str]:
         """Yield the file's text in pieces of whole lines."""
         limit = self.max_line_length
+        with self.opened() as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
+            for _ in range(skipped):
+                file.readline(limit + 2)
+            while text := file.read(min(size, limit)):
+                start = max(text.rfind("\n"), text.rfind("\r")) + 1
+                text += file.readline(limit + 2)
+                if len(text[start:].rstrip("\r\n")) > limit:
+                    raise EtlSqlError(
+                        f"{self.origin.name} has a line longer than max_line_length, {limit:,} characters."
+                    )
+                if _END_OF_FILE in text[-3:] and text.rstrip("\r\n").endswith(_END_OF_FILE):
+                    here = file.tell()
+                    if not file.read(1):
+                        text = text.rstrip("\r\n").rstrip(_END_OF_FILE)
+                    file.seek(here)
+                if text:
+                    yield self._tidied(text)
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[str]]:
         try:
             with self.path.open(encoding=self.origin.encoding, newline="") as file:
-                if file.read(1) != "\ufeff":
-                    file.seek(0)
-                for _ in range(skipped):
-                    file.readline(limit + 2)
-                while text := file.read(min(size, limit)):
-                    start = max(text.rfind("\n"), text.rfind("\r")) + 1
-                    text += file.readline(limit + 2)
-                    if len(text[start:].rstrip("\r\n")) > limit:
-                        raise EtlSqlError(
-                            f"{self.origin.name} has a line longer than max_line_length, {limit:,} characters."
-                        )
-                    if _END_OF_FILE in text[-3:] and text.rstrip("\r\n").endswith(_END_OF_FILE):
-                        here = file.tell()
-                        if not file.read(1):
-                            text = text.rstrip("\r\n").rstrip(_END_OF_FILE)
-                        file.seek(here)
-                    if text:
-                        yield self._tidied(text)
+                yield file
         except UnicodeError:
             with self.path.open(encoding=self.origin.encoding, errors="replace") as file:
                 line = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)

@@ -24,7 +24,8 @@ _BLOCK_CELLS, _BLOCK_CHARACTERS = 400_000, 16 << 20
 class Block:
     """Rows of text cells, with marks by column where any apply.
 
-    `typed` marks a workbook's cells that were numbers or dates, and `quoted` those of `NULL_MARKERS` that had quotes.
+    `typed` marks the cells that the file has as numbers or dates, and `quoted` those of `NULL_MARKERS` that had quotes.
+    `other_names` are fields of these rows that the header lacks, and that feed nothing.
     """
 
     lines: pa.Array
@@ -32,6 +33,7 @@ class Block:
     faults: Sequence[Fault] = ()
     typed: Sequence[pa.Array] = ()
     quoted: Sequence[pa.Array] = ()
+    other_names: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -34,39 +35,59 @@ def public(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
+class Request(NamedTuple):
+    """Only the host of `home` gets the session's credentials, or the body."""
+
+    url: str
+    home: str
+    method: str = "GET"
+    body: Any = None
+
+
 @contextmanager
 def download(url: str, session: requests.Session, max_bytes: int, timeout: float = HTTP_TIMEOUT) -> Iterator[Path]:
     """Yield a temporary copy of the file. `timeout` is how long the server may stay silent."""
-
-    def attempt() -> None:
-        if not _fetch(url, session, path, max_bytes, timeout):
-            # With no length and no chunks, a broken transfer looks complete. Two that break at one byte are unlikely.
-            size = path.stat().st_size
-            _fetch(url, session, path, max_bytes, timeout)
-            if path.stat().st_size != size:
-                raise TransientError(f"{public(url)} states no length, and two downloads differed in size.")
-
-    logging.getLogger("urllib3").setLevel(logging.ERROR)  # It would log the query string.
     with scratch_file() as path:
         started = time.monotonic()
-        with_retries(attempt)
+        fetch(Request(url, url), session, path, max_bytes, timeout)
         log.info(
             "Downloaded %s: %s bytes in %.1f s.", public(url), f"{path.stat().st_size:,}", time.monotonic() - started
         )
         yield path
 
 
-def _fetch(url: str, session: requests.Session, path: Path, max_bytes: int, timeout: float) -> bool:
-    """Write the response to the file, and tell whether its end was marked."""
-    name = public(url)
+def fetch(
+    request: Request, session: requests.Session, path: Path, max_bytes: int, timeout: float, shows_its_end: bool = False
+) -> requests.Response:
+    """Write the whole answer to the file. Content that `shows_its_end` cannot be cut short unnoticed."""
+
+    def attempt() -> requests.Response:
+        response = _fetch(request, session, path, max_bytes, timeout)
+        is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
+        if not (shows_its_end or is_chunked or response.headers.get("Content-Length", "").isdecimal()):
+            # With no length and no chunks, a broken transfer looks complete. Two that break at one byte are unlikely.
+            size = path.stat().st_size
+            response = _fetch(request, session, path, max_bytes, timeout)
+            if path.stat().st_size != size:
+                raise TransientError(f"{public(request.url)} states no length, and two downloads differed in size.")
+        return response
+
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # It would log the query string.
+    return with_retries(attempt)
+
+
+def _fetch(
+    request: Request, session: requests.Session, path: Path, max_bytes: int, timeout: float
+) -> requests.Response:
+    name = public(request.url)
     try:
-        with _follow(url, session, timeout) as response:
+        with _follow(request, session, timeout) as response:
             _check_status(response, name)
             length = response.headers.get("Content-Length", "")
             check_size(int(length) if length.isdecimal() else 0, name, max_bytes)
             blocks = Progress("bytes downloaded").track(response.iter_content(BLOCK), len)
             write_limited(blocks, path, name, max_bytes)
-            return length.isdecimal() or "chunked" in response.headers.get("Transfer-Encoding", "").lower()
+            return response
     # The library's messages hold the whole address, so only their kind is passed on.
     except requests.RequestException as error:
         if isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE" in str(error):
@@ -80,17 +101,23 @@ def _fetch(url: str, session: requests.Session, path: Path, max_bytes: int, time
         raise EtlSqlError(f"{name} is not a valid address. Check its host and port.") from None
 
 
-def _follow(url: str, session: requests.Session, timeout: float) -> requests.Response:
+def _follow(request: Request, session: requests.Session, timeout: float) -> requests.Response:
     """Follow redirects. Another host gets the proxy and trust settings, but no credentials, headers or certificate."""
-    home = urlsplit(url)
+    url, home, method = request.url, urlsplit(request.home), request.method
+    was_encrypted = home.scheme == "https"
     stranger = requests.Session()
     stranger.proxies, stranger.verify, stranger.trust_env = session.proxies, session.verify, session.trust_env
     for _ in range(session.max_redirects + 1):
         here = urlsplit(url)
+        if was_encrypted and here.scheme != "https":
+            raise EtlSqlError(f"{public(request.home)} redirects or links to {public(url)}, which is not encrypted.")
+        was_encrypted = here.scheme == "https"
         upgraded = (home.scheme, here.scheme, home.port, here.port) == ("http", "https", None, None)
         at_home = here.hostname == home.hostname and (upgraded or (here.scheme, here.port) == (home.scheme, home.port))
-        response = (session if at_home else stranger).get(
+        response = (session if at_home else stranger).request(
+            method if at_home else "GET",
             url,
+            json=request.body if at_home and method == "POST" else None,
             stream=True,
             timeout=timeout,
             allow_redirects=False,
@@ -101,8 +128,7 @@ def _follow(url: str, session: requests.Session, timeout: float) -> requests.Res
             return response
         response.close()
         url = urljoin(url, session.get_redirect_target(response))
-        if here.scheme == "https" and urlsplit(url).scheme != "https":
-            raise EtlSqlError(f"{public(home.geturl())} redirects to {public(url)}, which is not encrypted.")
+        method = method if response.status_code in (307, 308) else "GET"
     raise EtlSqlError(f"{public(home.geturl())} redirects more than {session.max_redirects} times.")
 
 

@@ -7,38 +7,65 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.locations.unpack import blocks_of, check_size, scratch_file, write_limited
 
 
-def matching_files(
-    file_system: Any, protocol: str, path: str, max_bytes: int, account: str | None = None
-) -> list[File]:
-    """Return the files that match, in name order. `account` tells apart two that have the same path."""
-    prefix = "" if protocol in ("", "file", "local") else f"{protocol}://"
-    with _storage_errors(prefix + path):
-        is_pattern = glob.has_magic(path) and not file_system.isfile(path)
-        found = file_system.glob(path, detail=True) if is_pattern else {path: file_system.info(path)}
-    keys = sorted(key for key, details in found.items() if details["type"] != "directory")
-    if not keys:
-        raise EtlSqlError(
-            f"No file matches {prefix}{path}. To load a folder's files, end its path in a wildcard such as /*.csv."
+class Place(NamedTuple):
+    """A path, which may have wildcards. `account` tells apart two file systems that have the same paths."""
+
+    file_system: Any
+    protocol: str
+    path: str
+    account: str | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.protocol in ("", "file", "local")
+
+    @property
+    def name(self) -> str:
+        return self.path if self.is_local else f"{self.protocol}://{self.path}"
+
+    def file(self, max_bytes: int) -> File:
+        if self.is_local:
+            return File.at(Path(self.path))
+        return File(
+            self.name, partial(_copy, self.file_system, self.path, self.name, max_bytes), f"{self.account} {self.name}"
         )
-    if not prefix:
-        return [File.at(Path(key)) for key in keys]
-    return [
-        File(prefix + key, partial(_copy, file_system, key, prefix + key, max_bytes), f"{account} {prefix}{key}")
-        for key in keys
-    ]
+
+    def matches(self) -> dict[Place, dict[str, Any]]:
+        """The files that are there now, in name order, with their details. An export's own files are left out."""
+        file_system = self.file_system
+        file_system.invalidate_cache()
+        with storage_errors(self.name):
+            is_pattern = glob.has_magic(self.path) and not file_system.isfile(self.path)
+            found = file_system.glob(self.path, detail=True) if is_pattern else self._itself()
+        keys = sorted(key for key, details in found.items() if details["type"] != "directory")
+        return {self._replace(path=key): found[key] for key in keys if "/.etlsql" not in key}
+
+    def _itself(self) -> dict[str, Any]:
+        try:
+            return {self.path: self.file_system.info(self.path)}
+        except FileNotFoundError:
+            return {}
+
+
+def matching_files(place: Place, max_bytes: int) -> list[File]:
+    if not (found := place.matches()):
+        raise EtlSqlError(
+            f"No file matches {place.name}. To load a folder's files, end its path in a wildcard such as /*.csv."
+        )
+    return [each.file(max_bytes) for each in found]
 
 
 @contextmanager
 def _copy(file_system: Any, key: str, name: str, max_bytes: int) -> Iterator[Path]:
     with scratch_file() as path:
-        with _storage_errors(name), file_system.open(key, "rb") as stream:
+        with storage_errors(name), file_system.open(key, "rb") as stream:
             size = file_system.size(key)
             check_size(size, name, max_bytes)
             write_limited(blocks_of(stream), path, name, max_bytes)
@@ -48,12 +75,12 @@ def _copy(file_system: Any, key: str, name: str, max_bytes: int) -> Iterator[Pat
 
 
 @contextmanager
-def _storage_errors(name: str) -> Iterator[None]:
+def storage_errors(name: str, verb: str = "read") -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
         raise EtlSqlError(f"No file matches {name}.") from None
     except PermissionError:
-        raise EtlSqlError(f"The connection may not read {name}.") from None
+        raise EtlSqlError(f"The connection may not {verb} {name}.") from None
     except OSError as error:
-        raise TransientError(f"Cannot read {name} ({type(error).__name__}).") from None
+        raise TransientError(f"Cannot {verb} {name} ({type(error).__name__}).") from None

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import gzip
+import re
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.options import FileOptions
@@ -20,9 +23,18 @@ BLOCK = 1 << 20
 _MAGIC = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip"}
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as .xlsx without a password",
-    b"PAR1": "a Parquet file, which is not supported",
     b"%PDF-": "a PDF document, not a table",
 }
+
+_NO_DATA = re.compile(r"/$|\.DS_Store$|__MACOSX/|(^|/)_SUCCESS$|(^|/)\.[^/]*\.crc$")
+
+
+class Part(NamedTuple):
+    """Plain bytes on local disk, their name in messages, and the name that tells their format."""
+
+    path: Path
+    name: str
+    own_name: str
 
 
 @contextmanager
@@ -71,25 +83,48 @@ def is_workbook(path: Path) -> bool:
         return "xl/workbook.xml" in archive.namelist()
 
 
-@contextmanager
-def unpacked(path: Path, name: str, options: FileOptions) -> Iterator[Path]:
-    """Yield the file itself, or what a gzip file or a zip of one file holds. A workbook stays as it is."""
+def unpacked(path: Path, name: str, options: FileOptions, may_be_a_zip: bool = True) -> Iterator[Part]:
+    """Yield the file itself, what a gzip file holds, or each of a zip's files in turn. A workbook stays as it is."""
     compression = options.compression or _compression(path, name)
     check_size(path.stat().st_size, name, options.max_bytes)
     with ExitStack() as stack:
-        try:
+        with _unpacking(name):
             if compression == "gzip":
                 path = _copy(stack, stack.enter_context(gzip.open(path)), name, options)
             elif compression == "zip":
                 archive = stack.enter_context(zipfile.ZipFile(path))
-                check_size(
-                    sum(member.file_size for member in archive.infolist()), f"{name}, unpacked,", options.max_bytes
-                )
-                if not is_workbook(path):
-                    path = _copy(stack, stack.enter_context(archive.open(_only_member(archive, name))), name, options)
-        except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-            raise EtlSqlError(f"{name} cannot be unpacked. It is damaged, cut short or encrypted: {error}") from None
-        yield path
+                check_size(sum(each.file_size for each in archive.infolist()), f"{name}, unpacked,", options.max_bytes)
+        if compression != "zip" or is_workbook(path):
+            yield Part(path, name, name)
+        elif may_be_a_zip:
+            yield from _members(archive, name, options)
+        else:
+            raise EtlSqlError(f"{name} is a zip within a zip. Unpack it, or leave it out with zip_members.")
+
+
+def _members(archive: zipfile.ZipFile, name: str, options: FileOptions) -> Iterator[Part]:
+    held = [each for each in archive.infolist() if not _NO_DATA.search(each.filename)]
+    names = sorted(each.filename for each in held)
+    if {"mimetype", "content.xml"} <= set(names):
+        raise EtlSqlError(f"{name} is an OpenDocument file. Save it as .xlsx or CSV.")
+    wanted = [each for each in held if fnmatchcase(each.filename.lower(), (options.zip_members or "*").lower())]
+    if not wanted:
+        raise EtlSqlError(f"{name} holds no file{f' that matches zip_members, only {names[:5]}' if held else ''}.")
+    for member in sorted(wanted, key=lambda each: each.filename):
+        full_name = f"{name}/{member.filename}"
+        with ExitStack() as stack:
+            with _unpacking(name):
+                path = _copy(stack, stack.enter_context(archive.open(member)), full_name, options)
+            for part in unpacked(path, full_name, replace(options, compression=None), may_be_a_zip=False):
+                yield part if held[1:] else part._replace(name=name)
+
+
+@contextmanager
+def _unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise EtlSqlError(f"{name} cannot be unpacked. It is damaged, cut short or encrypted: {error}") from None
 
 
 def _copy(stack: ExitStack, stream: IO[bytes] | gzip.GzipFile, name: str, options: FileOptions) -> Path:
@@ -105,12 +140,3 @@ def _compression(path: Path, name: str) -> str:
         if head.startswith(magic):
             raise EtlSqlError(f"{name} is {what}.")
     return next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), "none")
-
-
-def _only_member(archive: zipfile.ZipFile, name: str) -> str:
-    members = [each for each in archive.namelist() if not each.endswith(("/", ".DS_Store")) and "__MACOSX/" not in each]
-    if {"mimetype", "content.xml"} <= set(members):
-        raise EtlSqlError(f"{name} is an OpenDocument file. Save it as .xlsx or CSV.")
-    if len(members) != 1:
-        raise EtlSqlError(f"{name} holds {len(members)} files ({', '.join(members[:5])}). A zip must hold exactly one.")
-    return members[0]

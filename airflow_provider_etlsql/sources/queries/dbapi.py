@@ -13,7 +13,11 @@ import pyarrow as pa
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.base import Origin
+from airflow_provider_etlsql.sources.formats.fields import json_text
+from airflow_provider_etlsql.sources.queries import postgres
 from airflow_provider_etlsql.sources.queries.source import Batches, Needs, Selection, Session
+from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.tokens import SqlSyntaxError
 from airflow_provider_etlsql.tsql.usage import skipping_hint
 from airflow_provider_etlsql.values.python import to_arrow
@@ -35,7 +39,7 @@ class DbApiReadable:
     cursor_options: Mapping[str, Any]
     principal: object = None
     may_lock: bool = False
-    open_writes_query: str | None = None
+    is_postgres: bool = False
 
     @property
     def address(self) -> str:
@@ -47,6 +51,8 @@ class DbApiReadable:
         with ThreadPoolExecutor(1) as thread:  # Some drivers serve only the thread that connected.
             connection = thread.submit(self.connect).result()
             try:
+                if self.is_postgres:
+                    postgres.keep_json_as_text(connection)
                 yield _DbApiSession(self, connection, thread)
             finally:
                 thread.submit(connection.close).result()
@@ -59,6 +65,24 @@ class _DbApiSession:
         self._readable, self._connection, self._thread = readable, connection, thread
         self.doubt = "the connection did not take the isolation level SERIALIZABLE" if readable.may_lock else None
 
+    def describe(self, selection: Selection, sql: str, parameters: Any) -> tuple[list[Column], tuple[str, ...]]:
+        if not self._readable.is_postgres:
+            return [], ()
+        with self._cursor(f"SELECT * FROM (\n{sql.strip().removesuffix(';')}\n) src LIMIT 0", parameters) as cursor:
+            self._thread.submit(cursor.fetchall).result()
+            columns = postgres.columns_of(cursor.description)
+        return columns, tuple(self._texts(postgres.PRIMARY_KEY, [selection.table]) if selection.table else ())
+
+    def tables(self, schema: str) -> list[str]:
+        sql = "SELECT table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE' AND table_schema = "
+        return self._texts(
+            *((postgres.TABLES, [schema]) if self._readable.is_postgres else self.add_parameter(sql, None, schema))
+        )
+
+    def _texts(self, sql: str, parameters: Any = None) -> list[str]:
+        with self.read(sql, parameters) as batches:
+            return [str(each) for batch in batches for each in batch.column(0).to_pylist()]
+
     def prepare(self, sql: str, needs: Needs) -> None:
         if self._readable.may_lock and needs.steady == "required":
             with suppress(Exception):  # Each driver has errors of its own.
@@ -70,10 +94,7 @@ class _DbApiSession:
                 self.doubt = f"it uses {hint}"
 
     def open_writes(self) -> set[str] | None:
-        if not self._readable.open_writes_query:
-            return None
-        with self.read(self._readable.open_writes_query, None) as batches:
-            return {str(each) for batch in batches for each in batch.column(0).to_pylist()}
+        return set(self._texts(postgres.OPEN_WRITES)) if self._readable.is_postgres else None
 
     def statement(self, selection: Selection) -> tuple[str, Any]:
         if selection.procedure:
@@ -97,15 +118,19 @@ class _DbApiSession:
 
     def _halves_percent_signs(self) -> bool:
         """Once there is a parameter, most %s drivers take %% for %. Some, such as mysql-connector, pass it on."""
-        with self.read("SELECT '%%' AS signs, %s AS given", [1]) as batches:
-            return [sign for batch in batches for sign in batch.column(0).to_pylist()] == ["%"]
+        return self._texts("SELECT '%%' AS signs, %s AS given", [1]) == ["%"]
 
     @contextmanager
     def read(self, sql: str, parameters: Any) -> Iterator[Batches]:
+        with self._cursor(sql, parameters) as cursor:
+            yield self._batches(cursor)
+
+    @contextmanager
+    def _cursor(self, sql: str, parameters: Any) -> Iterator[Any]:
         cursor = self._thread.submit(self._connection.cursor, **self._readable.cursor_options).result()
         try:
             self._thread.submit(cursor.execute, sql, *([parameters] if parameters else [])).result()
-            yield self._batches(cursor)
+            yield cursor
         finally:
             self._thread.submit(cursor.close).result()
 
@@ -119,4 +144,10 @@ class _DbApiSession:
 
 def _batch(rows: list[Any], names: list[str]) -> pa.RecordBatch:
     rows = [tuple(row.values()) if isinstance(row, Mapping) else row for row in rows]
-    return pa.record_batch([to_arrow([row[n] for row in rows]) for n in range(len(names))], names=names)
+    return pa.record_batch([_array([row[n] for row in rows]) for n in range(len(names))], names=names)
+
+
+def _array(cells: list[Any]) -> pa.Array:
+    if not {list, dict}.isdisjoint(map(type, cells)):
+        cells = [None if cell is None else json_text(cell, Origin("the query")) for cell in cells]
+    return to_arrow(cells)

@@ -12,8 +12,10 @@ import pyarrow as pa
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Origin, Target
+from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.scripts import Parameters
 from airflow_provider_etlsql.values.arrow_types import sql_type
+from airflow_provider_etlsql.values.extents import stated_type
 from airflow_provider_etlsql.values.python import to_records
 
 Batches = Iterator[pa.RecordBatch]
@@ -60,6 +62,12 @@ class Session(Protocol):
     def statement(self, selection: Selection) -> tuple[str, Any]:
         """The SQL that reads the selection, and its parameters."""
 
+    def describe(self, selection: Selection, sql: str, parameters: Any) -> tuple[list[Column], tuple[str, ...]]:
+        """Those of the result's columns whose types the database declares, and a table's primary key."""
+
+    def tables(self, schema: str) -> list[str]:
+        """A schema's tables, by their names as the database has them."""
+
     def prepare(self, sql: str, needs: Needs) -> None:
         """Get ready to read this statement, or queries around it."""
 
@@ -103,26 +111,39 @@ class QuerySource:
     reshape: Callable[[Batches, Target], Batches] | None = None
     narrow: Callable[[Session, str, Any], tuple[str, Any]] | None = None
     needs: Needs = field(default_factory=Needs)
+    can_reread = False
 
     @contextmanager
     def open(self, target: Target) -> Iterator[Iterator[Batch]]:
-        needs = self.needs if self.reshape else replace(self.needs, uses_column=lambda name: bool(target.column(name)))
-        with self._read(needs) as (batches, origin):
-            yield numbered(self.reshape(batches, target) if self.reshape else batches, origin)
+        def is_used(name: str) -> bool:
+            return not target.ignores(name) if target.wants_types else bool(target.column(name))
+
+        needs = self.needs if self.reshape else replace(self.needs, uses_column=is_used)
+        with self._read(needs, describe=target.wants_types) as (batches, origin, columns):
+            if self.reshape:
+                yield numbered(self.reshape(batches, target), origin)
+            else:
+                yield (replace(each, declared={**each.declared, **columns}) for each in numbered(batches, origin))
 
     def records(self) -> Generator[dict[str, Any], None, None]:
-        with self._read(self.needs) as (batches, _):
+        with self.batches() as batches:
             yield from (record for batch in batches for record in to_records(batch))
 
     @contextmanager
-    def _read(self, needs: Needs) -> Iterator[tuple[Batches, Origin]]:
+    def batches(self) -> Iterator[Batches]:
+        with self._read(self.needs) as (batches, _, _):
+            yield batches
+
+    @contextmanager
+    def _read(self, needs: Needs, describe: bool = False) -> Iterator[tuple[Batches, Origin, dict[str, Column]]]:
         with self.readable.session() as session:
             statement = session.statement(self.selection)
             session.prepare(statement[0], replace(needs, steady="if free") if needs.allow_unsteady else needs)
+            columns, key = session.describe(self.selection, *statement) if describe else ([], ())
             with session.read(*(self.narrow(session, *statement) if self.narrow else statement)) as batches:
                 doubt = None if needs.allow_unsteady else session.doubt
-                origin = Origin(str(self.selection), unit="row", doubt=doubt, connection=session.backend)
-                yield self._with_a_result(batches), origin
+                origin = Origin(str(self.selection), unit="row", doubt=doubt, connection=session.backend, key=key)
+                yield self._with_a_result(batches), origin, {column.name: column for column in columns}
 
     def _with_a_result(self, batches: Batches) -> Batches:
         first = next(batches, None)
@@ -136,7 +157,7 @@ def numbered(batches: Batches, origin: Origin) -> Iterator[Batch]:
     count = 0
     for batch in batches:
         lines = pa.arange(count + 1, count + 1 + len(batch))
-        stated = [kind for kind in map(sql_type, batch.schema) if kind]
-        types = stated if len(stated) == batch.num_columns else None
-        yield Batch(origin, batch.schema.names, lines, batch.columns, batch.columns, types=types)
+        stated = {each.name: stated_type(each) for each in batch.schema if sql_type(each)}
+        declared = {name: Column(name, kind) for name, kind in stated.items() if kind}
+        yield Batch(origin, batch.schema.names, lines, batch.columns, batch.columns, declared=declared)
         count += len(batch)

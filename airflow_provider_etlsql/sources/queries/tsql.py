@@ -17,6 +17,7 @@ from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
 from airflow_provider_etlsql.sources.queries import masks
 from airflow_provider_etlsql.sources.queries.source import Batches, Needs, Selection, Session
 from airflow_provider_etlsql.tsql import usage
+from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name, quote
 from airflow_provider_etlsql.tsql.scripts import bind, is_one_query
 
@@ -75,6 +76,14 @@ class _TsqlSession:
             "THROW 50000, @message, 1;"
         )
         return f"{call.sql}\nIF @code <> 0 BEGIN {failure} END", call.values
+
+    def describe(self, selection: Selection, sql: str, parameters: Any) -> tuple[list[Column], tuple[str, ...]]:
+        if selection.table and (table := self._backend.table(Name.parse(selection.table))):
+            return [column for column in table.columns if not column.computed], table.primary_key
+        return self._backend.result_columns(sql, parameters), ()
+
+    def tables(self, schema: str) -> list[str]:
+        return self._backend.table_names(schema)
 
     def prepare(self, sql: str, needs: Needs) -> None:
         backend, self._needs = self._backend, needs

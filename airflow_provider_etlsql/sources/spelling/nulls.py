@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.formats.fields import Fields
 from airflow_provider_etlsql.sources.formats.sheet import NULL_MARKERS, Block, Sheet
 from airflow_provider_etlsql.sources.options import ColumnOptions
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.values.arrays import among, first_marked, holds_any, without
+from airflow_provider_etlsql.values.convert_array import texts_of
 
 _EMPTY_TEXT = "\0"  # as bcp writes it
 
@@ -26,6 +28,8 @@ class Nulls:
         cells, column, listed = block.cells[n], self._columns[n], self._options[n].null_values
         if column is None:
             return cells
+        if not pa.types.is_string(cells.type) or (isinstance(self._sheet, Fields) and column.type.family == "text"):
+            return without(cells, among(texts_of(cells), listed)) if listed else cells
         if column.type.family != "text":
             cells = _trimmed(cells)
             return without(cells, among(cells, NULL_MARKERS if listed is None else [*listed, ""]))

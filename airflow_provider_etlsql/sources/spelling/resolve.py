@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Fault, Target
+from airflow_provider_etlsql.sources.formats.fields import Fields
 from airflow_provider_etlsql.sources.formats.sheet import Block, Sheet
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.spelling import dates, numbers
@@ -38,7 +39,8 @@ class Spelling:
             for name, column in zip(self._names, self._columns, strict=True)
         ]
         self._families = [column.type.family if column else None for column in self._columns]
-        self._has_formulas = options.quote is not None and sheet.origin.unit == "line"
+        self._may_be_excels = not isinstance(sheet, Fields)
+        self._has_formulas = self._may_be_excels and options.quote is not None and sheet.origin.unit == "line"
         self._nulls = Nulls(sheet, self._columns, self._options)
         self._mark = DecimalMark(sheet.origin, sheet.usual_decimal_mark)
         kinds: set[str] = set()
@@ -59,9 +61,9 @@ class Spelling:
         faults = []
         for n, (cells, units) in spelled.items():
             plain, misfits = self._dates(n, cells) if n in self._orders else self._numbers(n, cells, units)
-            values[n] = pc.coalesce(plain, values[n]) if block.typed else plain
+            values[n] = pc.coalesce(plain, values[n].cast(pa.string())) if block.typed else plain
             for reason, marks in misfits.items():
-                faults += [Fault(i, cells.column, block.cells[n][i].as_py(), reason) for i in marked(marks)]
+                faults += [Fault(i, cells.column, str(block.cells[n][i].as_py()), reason) for i in marked(marks)]
         return values, faults + list(self._shortened_text_keys(block, values))
 
     def _without_formulas(self, block: Block) -> Block:
@@ -79,9 +81,12 @@ class Spelling:
         broken = {fault.index for fault in block.faults if fault.column is None}
         for n, all_values in columns.items():
             column, options, units = self._columns[n], self._options[n], None
-            if not column or self._families[n] not in _NUMBERS + _MOMENTS:
+            is_a_spelled_date = pa.types.is_integer(all_values.type) and self._families[n] in ("date", "datetime")
+            is_text = is_a_spelled_date or pa.types.is_string(all_values.type)
+            if not (column and is_text) or self._families[n] not in _NUMBERS + _MOMENTS:
                 continue
-            values = without(all_values, block.typed[n]) if block.typed else all_values
+            values = all_values.cast(pa.string())
+            values = without(values, block.typed[n]) if block.typed else values
             values = without(values, marks_at(broken, len(block))) if broken else values
             if n not in self._orders:
                 values, units = numbers.split_units(values)
@@ -150,7 +155,7 @@ class Spelling:
                 )
 
     def _shortened_text_keys(self, block: Block, values: list[pa.Array]) -> Iterator[Fault]:
-        for n, column in enumerate(self._columns):
+        for n, column in enumerate(self._columns if self._may_be_excels else ()):
             if column and self._families[n] == "text" and self._target.is_key(column) and holds_any(values[n], "+"):
                 for index in marked(matching(values[n], r"^[1-9](?:[.,]\d{1,5})?E\+(?:1[1-9]|[2-9]\d)$")):
                     yield Fault(index, self._names[n], block.cells[n][index].as_py(), _LOST_DIGITS)

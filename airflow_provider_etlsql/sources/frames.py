@@ -7,12 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.sources.base import Target
+from airflow_provider_etlsql.sources.base import Origin, Target
+from airflow_provider_etlsql.sources.formats.fields import json_text
 from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
 from airflow_provider_etlsql.sources.queries.source import Batches
 from airflow_provider_etlsql.values.arrow_types import sql_type
@@ -21,6 +23,7 @@ from airflow_provider_etlsql.values.python import require_distinct, to_arrow
 from airflow_provider_etlsql.values.transport_types import travels_as_text
 
 _BATCH_ROWS = 50_000
+_FRAME = Origin("the frame")
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,19 @@ class Transform:
     whole: bool = True
     max_bytes: int = MAX_TRANSFORM_BYTES
 
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise EtlSqlError("transform must be a function from one DataFrame to another.")
+
     def __call__(self, batches: Batches, target: Target) -> Batches:
         tables: Iterator[pa.Table] = (pa.Table.from_batches([batch]) for batch in batches if len(batch))
         any_rows = False
         for table in self._as_one(tables) if self.whole else tables:
-            frame = self._apply(_to_frame(table))
-            for start in range(0, len(frame), _BATCH_ROWS):
+            for batch in filter(len, batches_of_frame(self._apply(to_frame(table)))):
                 any_rows = True
-                yield _to_batch(frame.iloc[start : start + _BATCH_ROWS])
+                yield batch
         if not any_rows:  # pandas gives an empty frame odd columns, so the target's are used.
-            yield pa.record_batch({name: pa.nulls(0) for name in target.default_names})
+            yield pa.record_batch({name: pa.nulls(0) for name in target.names_without_rows})
 
     def _as_one(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         parts, size = [], 0
@@ -59,9 +65,7 @@ class Transform:
         result = self.function(frame)
         if not isinstance(result, pd.DataFrame):
             raise EtlSqlError(f"The transform returned a {type(result).__name__}. It must return a DataFrame.")
-        keys = [name for name in result.index.names if name is not None and name not in result.columns]
-        result = result.reset_index(keys) if keys else result  # as groupby leaves them
-        if len(result) and not len(result.columns):
+        if len(result) and not (len(result.columns) or any(result.index.names)):
             raise EtlSqlError("The transform returned rows without columns.")
         return result
 
@@ -75,7 +79,7 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pa.chunked_array([chunk for part in parts for chunk in part.cast(kind).chunks], kind)
 
 
-def _to_frame(table: pa.Table) -> pd.DataFrame:
+def to_frame(table: pa.Table) -> pd.DataFrame:
     require_distinct(table.schema.names)
     columns = [_native(values, field) for values, field in zip(table.columns, table.schema, strict=True)]
     return pa.table(columns, names=table.schema.names).to_pandas(types_mapper=_dtype)
@@ -97,6 +101,13 @@ def _dtype(data_type: pa.DataType) -> object:
     return pd.StringDtype("pyarrow") if is_text else pd.ArrowDtype(data_type)
 
 
+def batches_of_frame(frame: pd.DataFrame) -> Batches:
+    """At least one. An index that has a name is a column, as groupby leaves it."""
+    keys = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(keys) if keys else frame
+    return (_to_batch(frame.iloc[start : start + _BATCH_ROWS]) for start in range(0, len(frame) or 1, _BATCH_ROWS))
+
+
 def _to_batch(frame: pd.DataFrame) -> pa.RecordBatch:
     return pa.record_batch(
         [_to_array(series) for _, series in frame.items()], names=[str(name) for name in frame.columns]
@@ -111,6 +122,8 @@ def _to_array(series: pd.Series) -> pa.Array:
         series = series.astype(object)
     if series.dtype == object:
         cells = [None if missing else value for value, missing in zip(series, series.isna(), strict=True)]
+        if not {list, dict, tuple, np.ndarray}.isdisjoint(map(type, cells)):
+            cells = [cell if isinstance(cell, str | None) else json_text(cell, _FRAME) for cell in cells]
         if len({cell.as_tuple().exponent for cell in cells if isinstance(cell, Decimal)}) > 1:
             cells = [None if cell is None else as_text(cell) for cell in cells]  # Arrow would pad 2.5 to 2.50.
         return to_arrow(cells)

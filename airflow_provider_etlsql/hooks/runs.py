@@ -1,0 +1,39 @@
+"""Which run of which task this is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_etlsql.store.run import Run
+from airflow_provider_etlsql.tsql.names import Name
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_CALLS = Counter[tuple[object, ...]]()
+
+
+def task_name(task: Any, context: Context) -> tuple[str, str, int]:
+    map_index = context["ti"].map_index
+    return task.dag_id, task.task_id, -1 if map_index is None else map_index
+
+
+def run_of(task: Any, context: Context) -> Run:
+    """The same for every try of this task in this DAG run, cleared or not."""
+    dag_run, (dag_id, task_id, map_index) = context["dag_run"], task_name(task, context)
+    return Run(repr((dag_id, dag_run.run_id, dag_run.run_after.timestamp(), task_id, map_index)), dag_run.run_id)
+
+
+def run_of_next_load(address: str, table: Name) -> Run:
+    """A task may load a table many times. Each try counts those loads anew, and so meets an earlier try's."""
+    from airflow.sdk import get_current_context
+
+    try:
+        context = get_current_context()
+    except RuntimeError:  # outside a task
+        return Run.new()
+    run = run_of(context["ti"], context)
+    _CALLS[key := (run.key, context["ti"].try_number, address, table.key)] += 1
+    return replace(run, key=f"{run.key} load {_CALLS[key]}")

@@ -1,0 +1,1 @@
+"""Drop folders: load each file once, and archive it."""

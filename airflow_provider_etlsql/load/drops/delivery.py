@@ -1,0 +1,67 @@
+"""Some of a drop folder's files as one source."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from airflow_provider_etlsql.errors import TransientError
+from airflow_provider_etlsql.load.drops.arrivals import Arrival, content_hash
+from airflow_provider_etlsql.sources.base import Batch, Origin, Source, Target
+from airflow_provider_etlsql.sources.locations.file import File
+from airflow_provider_etlsql.sources.sheets import closed_afterwards
+from airflow_provider_etlsql.tsql.names import loosely
+
+SourceOf = Callable[[Sequence[File]], Source]
+
+
+class Delivery:
+    """With `one_by_one`, each file is read as if it were alone, and outranks those before it.
+
+    A file with other columns then ends the delivery: `files` is cut short, and `is_complete` false.
+    """
+
+    def __init__(self, files: Sequence[Arrival], source_of: SourceOf, one_by_one: bool, max_bytes: int) -> None:
+        self.files, self.is_complete = files, True
+        self.hashes: dict[Arrival, str] = {}
+        self.row_counts = Counter[Arrival]()
+        self._source_of, self._one_by_one, self._max_bytes = source_of, one_by_one, max_bytes
+        self.can_reread = source_of([]).can_reread
+
+    def open(self, target: Target) -> AbstractContextManager[Iterator[Batch]]:
+        if self._one_by_one:
+            return closed_afterwards(self._ranked(target))
+        return self._source_of([self._file(each) for each in self.files]).open(target)
+
+    def _ranked(self, target: Target) -> Generator[Batch, None, None]:
+        self.row_counts.clear()
+        columns = None
+        for rank, file in enumerate(self.files):
+            with self._source_of([self._file(file)]).open(target) as batches:
+                origin = ranked = Origin("")
+                for n, batch in enumerate(batches):
+                    if n == 0:
+                        if columns not in (None, names := set(map(loosely, batch.names))):
+                            self.files, self.is_complete = self.files[:rank], False
+                            return
+                        columns = names
+                    if batch.origin is not origin:
+                        origin, ranked = batch.origin, replace(batch.origin, rank=rank)
+                    self.row_counts[file] += len(batch.lines)
+                    yield replace(batch, origin=ranked)
+
+    def _file(self, file: Arrival) -> File:
+        return File(file.place.name, partial(self._local, file), file.name)
+
+    @contextmanager
+    def _local(self, file: Arrival) -> Iterator[Path]:
+        with file.place.file(self._max_bytes).local() as path:
+            if file not in self.hashes:
+                self.hashes[file] = content_hash(path)
+            yield path
+        if not file.is_unchanged():
+            raise TransientError(f"{file.name} changed while it was being read.")

@@ -1,0 +1,1 @@
+"""Create a load's target, or add and widen its columns, as the source needs."""

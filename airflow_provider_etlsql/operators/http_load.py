@@ -1,0 +1,149 @@
+"""Load files and APIs over HTTP."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlsplit
+
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from airflow_provider_etlsql.arguments.declare import options_of
+from airflow_provider_etlsql.arguments.gather import from_some, gather
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.operators.arguments import checked, takes, templated
+from airflow_provider_etlsql.operators.file_load import FileLoadOperator
+from airflow_provider_etlsql.progress import Phases
+from airflow_provider_etlsql.sources.api.options import PageOptions
+from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, FileOptions
+
+if TYPE_CHECKING:
+    import requests
+    from airflow.sdk import Context
+
+    from airflow_provider_etlsql.sources.base import Source
+
+
+@templated
+class HttpLoadOperator(FileLoadOperator):
+    """What the operators that load from HTTP share.
+
+    :param endpoint: the file's path below the connection's address, or a list of them for one load.
+    :param http_conn_id: an HTTP connection, whose credentials, headers, proxy and TLS settings apply.
+    :param default_base_url: the address to use, without credentials, while there is no such connection.
+    :param http_timeout: how many seconds the server may stay silent; by default the connection's timeout, or 120.
+    """
+
+    secret_fields = ("endpoint", "default_base_url")
+
+    def __init__(
+        self,
+        *,
+        endpoint: Sequence[str],
+        http_conn_id: str = "http_default",
+        default_base_url: str | None = None,
+        http_timeout: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.endpoint = endpoint
+        self.http_conn_id = http_conn_id
+        self.default_base_url = default_base_url
+        self.http_timeout = http_timeout
+
+    def secrets_in(self, name: str, value: Any) -> Iterator[str]:
+        """A query string as a whole, since Airflow masks no short text, and its long values wherever they show."""
+        for address in map(str, value if isinstance(value, list | tuple) else [value]):
+            if query := address.partition("?")[2]:
+                yield query if len(query) >= 8 else address
+                encoded = (each.partition("=")[2] for each in query.split("&"))
+                yield from (each for each in {*encoded, *(text for _, text in parse_qsl(query))} if len(each) >= 12)
+            if name == "default_base_url" and (password := urlsplit(address).password):
+                yield f":{password}@"
+
+    def _file_options(self) -> FileOptions:
+        return gather(FileOptions, self)
+
+    def _page_options(self) -> PageOptions:
+        return PageOptions()
+
+    @contextmanager
+    def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Source]:
+        from airflow_provider_etlsql.sources.api.web import files_at_url
+        from airflow_provider_etlsql.sources.locations.http import public
+
+        file_options, paging = self._file_options(), self._page_options()
+        if not self.endpoint:
+            raise EtlSqlError("endpoint is an empty list. Name at least one file.")
+        for endpoint in self.endpoint:
+            if urlsplit(endpoint).scheme in ("http", "https"):
+                raise EtlSqlError(
+                    f"endpoint is the whole address {public(endpoint)}. "
+                    "Put the host in the connection, and only the path here."
+                )
+        session, base, timeout = self._session()
+        urls = dict.fromkeys(f"{base.rstrip('/')}/{each.lstrip('/')}" if each else base for each in self.endpoint)
+        with session, ExitStack() as stack:
+            files = []
+            for url in urls:
+                self._lineage.read_file(public(url))
+                with phases("download"):
+                    fetched = files_at_url(url, session, self.http_timeout or timeout, paging, file_options)
+                    files += stack.enter_context(fetched)
+            yield self._source_of(files, file_options)
+
+    def _session(self) -> tuple[requests.Session, str, float]:
+        import requests
+        from airflow.providers.http.hooks.http import HttpHook
+
+        hook = HttpHook(method="GET", http_conn_id=self.http_conn_id)
+        try:
+            return hook.get_conn(), hook.base_url, float(hook.merged_extra.get("timeout") or HTTP_TIMEOUT)
+        except AirflowNotFoundException:
+            if not self.default_base_url:
+                raise EtlSqlError(
+                    f"There is no Airflow connection {self.http_conn_id!r}. Add it with the type HTTP."
+                ) from None
+            self.log.info(
+                "There is no connection %r, so the file comes from %s.", self.http_conn_id, self.default_base_url
+            )
+            return requests.Session(), self.default_base_url, HTTP_TIMEOUT
+
+
+@templated
+class HttpCsvToMssqlUpsertOperator(HttpLoadOperator):
+    """Download a file of any format, and load it into a table."""
+
+    @checked
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+
+
+@templated
+class HttpJsonToMssqlUpsertOperator(HttpLoadOperator):
+    """Read all pages of a JSON API, and load them into a table as one load.
+
+    Adds the arguments of :class:`~airflow_provider_etlsql.sources.api.options.PageOptions`.
+    """
+
+    @checked
+    @takes(PageOptions)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        super().check(settled)
+        paging = from_some(PageOptions, settled)
+        if settled.keys() >= {each.name for each in options_of(PageOptions)}:
+            paging.check_pairs()
+
+    def _file_options(self) -> FileOptions:
+        options = super()._file_options()
+        return replace(options, file_format=options.file_format or "json")
+
+    def _page_options(self) -> PageOptions:
+        return gather(PageOptions, self)

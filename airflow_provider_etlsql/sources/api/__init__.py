@@ -1,0 +1,1 @@
+"""A JSON API's pages as files."""
