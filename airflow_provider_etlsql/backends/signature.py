@@ -11,6 +11,7 @@ from airflow_provider_etlsql.errors import EtlSqlError, excerpt, suggest
 from airflow_provider_etlsql.tsql.model import Parameter
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.values.convert_value import MisfitError, as_parameter
+from airflow_provider_etlsql.values.transport_types import from_staged
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Signature:
                 raise EtlSqlError(f"The procedure {self.name} has no parameter {name!r}.{hint}")
             if parameter in found:
                 raise EtlSqlError(f"The parameter @{parameter.name} of {self.name} is given twice.")
-            if parameter.type.family == "other":
+            if parameter.type.family in ("other", "vector"):
                 raise EtlSqlError(
                     f"The parameter @{parameter.name} of {self.name} is a {parameter.type}, which is not supported."
                 )
@@ -70,7 +71,10 @@ class Signature:
         for n, parameter in enumerate(each for each in self.parameters if each in given or each.output):
             start = ""
             if given.get(parameter) is not None:
-                start = " = ?"
+                built = (
+                    f"(SELECT {from_staged('v', parameter.type)} FROM (SELECT CAST(? AS nvarchar(max)) AS v) AS given)"
+                )
+                start = f" = {built if parameter.type.is_structured else '?'}"
                 values.append(self._checked(parameter, given[parameter]))
             elif parameter not in given and parameter.default not in (None, "unknown"):
                 start = f" = {parameter.default}"  # An OUTPUT parameter must be passed, but starts from its default.

@@ -96,6 +96,8 @@ class Matcher(Destination):
             if key not in fed:
                 raise EtlSqlError(f"{source} lacks the key column {key.name!r}. Add it, or set key_columns.")
         for column in fed:
+            if self.is_key(column) and not column.type.has_equality:
+                raise EtlSqlError(f"The {column.type} column {column.name!r} cannot be a key. Change key_columns.")
             if column.type.family == "other" or not column.writable:
                 raise EtlSqlError(
                     f"The {column.type} column {column.name!r} cannot be loaded. Add it to ignore_columns."

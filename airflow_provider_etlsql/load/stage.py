@@ -48,17 +48,26 @@ class Stage:
 
     def _differs(self, column: Column, left: str, right: str) -> str:
         a, b = self.value(column, left), self.value(column, right)
-        nulls = f" OR ({a} IS NULL AND {b} IS NOT NULL) OR ({a} IS NOT NULL AND {b} IS NULL)" if column.nullable else ""
+        x, y = (self.value(column, "t") if alias == "t" else self.raw(column, alias) for alias in (left, right))
+        others = (
+            f" OR ({x} IS NULL AND {y} IS NOT NULL) OR ({x} IS NOT NULL AND {y} IS NULL)" if column.nullable else ""
+        )
+        if column.type.family == "spatial":  # STEquals would overlook Z, M and the order of the points.
+            return f"CAST({a} AS varbinary(max)) <> CAST({b} AS varbinary(max)){others}"
+        if column.type.family == "vector":  # Its text lacks the ninth digit.
+            others += f" OR VECTOR_DISTANCE('euclidean', {a}, {b}) > 0"
         if not is_compared_loosely(column):
-            return f"{a} <> {b}{nulls}"
+            return f"{a} <> {b}{others}"
         if staged_type(column.type) != column.type:
             a, b = (f"CAST({each} AS {staged_type(column.type)})" for each in (a, b))
         if column.type.family == "binary":
-            return f"{a} <> {b} OR DATALENGTH({a}) <> DATALENGTH({b}){nulls}"
+            return f"{a} <> {b} OR DATALENGTH({a}) <> DATALENGTH({b}){others}"
         exact = "COLLATE Latin1_General_BIN2"
-        return f"{a} <> {b} {exact} OR DATALENGTH({a}) <> DATALENGTH({b}){nulls}"
+        return f"{a} <> {b} {exact} OR DATALENGTH({a}) <> DATALENGTH({b}){others}"
 
 
 def is_compared_loosely(column: Column) -> bool:
-    """Whether the server's = holds for values that are not the same."""
-    return column.type.family in ("text", "binary") or column.type.name == "datetimeoffset"
+    """Whether the server's = holds for values that are not the same, or the type has no =."""
+    return (
+        column.type.family in ("text", "binary") or not column.type.has_equality or column.type.name == "datetimeoffset"
+    )

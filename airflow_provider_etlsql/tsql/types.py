@@ -26,7 +26,11 @@ _FAMILIES = {
     "datetime": "datetime smalldatetime datetime2 datetimeoffset",
     "guid": "uniqueidentifier",
     "rowversion": "rowversion",
-    "other": "sql_variant hierarchyid geometry geography json vector",
+    "spatial": "geography geometry",
+    "hierarchyid": "hierarchyid",
+    "json": "json",
+    "vector": "vector",
+    "other": "sql_variant",
 }
 _FAMILY = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 _SYNONYMS = {"integer": "int", "dec": "decimal", "timestamp": "rowversion", "character": "char"}
@@ -99,6 +103,19 @@ class SqlType:
     @property
     def is_unicode(self) -> bool:
         return self.name in ("nchar", "nvarchar", "ntext", "xml")
+
+    @property
+    def is_clr(self) -> bool:
+        return self.family in ("spatial", "hierarchyid")
+
+    @property
+    def is_structured(self) -> bool:
+        """Whether the server builds its values by parsing text."""
+        return self.is_clr or self.family in ("json", "vector")
+
+    @property
+    def has_equality(self) -> bool:
+        return self.family not in ("spatial", "json", "vector")
 
     def holds_all(self, old: SqlType) -> bool:
         """Whether every value of the old type is a value of this one, so that changing to it only widens."""

@@ -110,6 +110,12 @@ class ValidatedRows:
                 f"All rows of a load must have the same columns, but {batch.origin.name} differs from what came "
                 f"before it in {sorted(column.name for column in different)}."
             )
+        for column, place in places.items():
+            if batch.types and {batch.types[place].name, column.type.name} == {"geography", "geometry"}:
+                raise EtlSqlError(
+                    f"{batch.names[place]!r} is a {batch.types[place]}, whose bytes would swap x and y in a "
+                    f"{column.type}. Select its AsTextZM() instead."
+                )
         return places
 
     def _column(

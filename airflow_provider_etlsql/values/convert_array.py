@@ -83,6 +83,8 @@ def _simplified(values: pa.Array) -> pa.Array:
         return values.cast(pa.string())
     if pa.types.is_large_binary(values.type) or pa.types.is_fixed_size_binary(values.type):
         return values.cast(pa.binary())
+    if isinstance(values.type, pa.JsonType):
+        return _simplified(values.storage)
     if isinstance(values.type, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
     return values
@@ -100,7 +102,8 @@ def _one_by_one(values: pa.Array, column: Column, rounding: bool, start: int, re
 
 
 def _parse(text: str, source: pa.DataType, column: Column, rounding: bool) -> Any:
-    if pa.types.is_duration(source) or _is_compound(source):
+    is_vector = column.type.family == "vector" and pa.types.is_nested(source)  # Python spells a list as JSON does.
+    if pa.types.is_duration(source) or (_is_compound(source) and not is_vector):
         raise rules.MisfitError(f"is a {source}. Convert it to a number, a time or text first")
     if _is_made_exact(source, column) and abs(float(text)) >= rules.EXACT_FLOATS and not rounding:
         raise rules.MisfitError("is a float so large that its last digits may be lost. Keep it an integer or a decimal")

@@ -14,6 +14,8 @@ from typing import Any
 
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
+from airflow_provider_etlsql.values import documents, hierarchy
+from airflow_provider_etlsql.values.spatial import convert as spatial
 from airflow_provider_etlsql.values.transport_types import travels_as_text
 
 TRUE = ("1", "true", "t", "yes", "y", "on", "ja", "wahr", "1.0")
@@ -29,6 +31,8 @@ TIME_RANGES = {
 }
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_HEXADECIMAL = re.compile(r"(0[xX])?([0-9a-fA-F]{2})*+")
+_MOST_STRUCTURED = 50_000_000
 _CLOCK = r"(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d)(?:\.(?P<f>\d{1,20}))?)?"
 _TIME = re.compile(_CLOCK, re.ASCII)
 _MOMENT = re.compile(rf"(?P<day>\d{{4}}-\d\d-\d\d)(?:[ T]{_CLOCK} ?(?P<zone>Z|[+-]\d\d:?\d\d)?)?", re.ASCII)
@@ -84,9 +88,11 @@ def parse(text: str, column: Column, rounding: bool = False, maybe_float: bool =
             raise MisfitError("is not a GUID")
         return str(uuid.UUID(text)).upper()
     if sql_type.family in ("binary", "rowversion"):
-        if not re.fullmatch(r"(0[xX])?([0-9a-fA-F]{2})*+", text):
+        if (data := _bytes(text)) is None:
             raise MisfitError("is not binary data written in hexadecimal")
-        return _fitting(bytes.fromhex(text.lower().removeprefix("0x")), sql_type)
+        return _fitting(data, sql_type)
+    if sql_type.is_structured:
+        return _structured(text, sql_type)
     if sql_type.family == "other":
         raise MisfitError(f"cannot be converted to {sql_type}")
     return _time(text, sql_type, rounding) if sql_type.family == "time" else _moment(text, sql_type, rounding)
@@ -115,6 +121,27 @@ def _text(text: str, column: Column) -> str:
     if column.type.length != MAX and size > column.type.length:
         raise MisfitError(f"has {size} {unit}, too many for {column.type}")
     return text
+
+
+def _bytes(text: str) -> bytes | None:
+    return bytes.fromhex(text.lower().removeprefix("0x")) if _HEXADECIMAL.fullmatch(text) else None
+
+
+def _structured(text: str, sql_type: SqlType) -> str:
+    if len(text) > _MOST_STRUCTURED:
+        raise MisfitError(f"has more than {_MOST_STRUCTURED:,} characters")
+    try:
+        if not sql_type.is_clr:
+            return documents.document(text) if sql_type.family == "json" else documents.vector(text, sql_type)
+        data = _bytes(text) if text else None
+        value = text if data is None else data
+        return (
+            spatial.staged(value, sql_type.name == "geography")
+            if sql_type.family == "spatial"
+            else hierarchy.path(value)
+        )
+    except ValueError as error:
+        raise MisfitError(str(error)) from None
 
 
 def _fitting(data: bytes, sql_type: SqlType) -> bytes:

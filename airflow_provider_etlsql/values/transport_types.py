@@ -34,6 +34,8 @@ def staged_type(sql_type: SqlType) -> SqlType:
     """The type of a work table's column. Text is staged as Unicode, so that the server does all re-encoding."""
     if travels_as_text(sql_type):
         return TIMESTAMP_TEXT
+    if sql_type.is_structured:
+        return SqlType("nvarchar", 4000 if sql_type.family == "hierarchyid" else MAX)
     if sql_type.family == "text":
         return SqlType("nvarchar", sql_type.length if sql_type.length <= 4000 else MAX)
     if sql_type.family == "binary":
@@ -45,6 +47,14 @@ def staged_type(sql_type: SqlType) -> SqlType:
 
 def from_staged(expression: str, sql_type: SqlType) -> str:
     """T-SQL that turns a staged value back into its own type."""
+    if sql_type.family == "spatial":
+        end = f"CHARINDEX(N';', {expression})"
+        text = f"STUFF({expression}, 1, {end}, N'')"
+        srid = f"CAST(SUBSTRING({expression}, 6, {end} - 6) AS int)"
+        return (
+            f"CASE LEFT({expression}, 2) WHEN N'SR' THEN {sql_type}::STGeomFromText({text}, {srid}) "
+            f"WHEN N'0x' THEN CAST(CONVERT(varbinary(max), {expression}, 1) AS {sql_type}) END"
+        )
     return expression if staged_type(sql_type) == sql_type else f"CAST({expression} AS {sql_type})"
 
 

@@ -89,7 +89,7 @@ def test_a_vector_is_not_taken_for_varbinary():
     )
     answers = {"vector_dimensions": [(TABLE, 1, 3, "float32")], "is_rowguidcol": [column]}
     [table] = read(Table, answers)
-    assert (render.column(table.columns[0]), table.columns[0].type.family) == ("[v] vector(3) NULL", "other")
+    assert (render.column(table.columns[0]), table.columns[0].type.family) == ("[v] vector(3) NULL", "vector")
     assert str(SqlType.parse("vector(6, float16)")) == "vector(6, float16)"
 
 

@@ -23,7 +23,8 @@ def columns_of(backend: Backend, sql: str, parameters: Sequence[Any]) -> Columns
     arguments = f"{literal(sql)}, {literal(declarations) if parameters else 'NULL'}, 0"
     try:
         rows = backend.rows(
-            f"SELECT name, system_type_name FROM sys.dm_exec_describe_first_result_set({arguments}) "
+            "SELECT name, COALESCE(system_type_name, CASE WHEN user_type_schema = 'sys' THEN user_type_name END) "
+            f"FROM sys.dm_exec_describe_first_result_set({arguments}) "
             "WHERE error_number IS NULL AND column_ordinal > 0 ORDER BY column_ordinal"
         )
     except DatabaseError:

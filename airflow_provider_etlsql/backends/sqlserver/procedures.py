@@ -14,7 +14,8 @@ from airflow_provider_etlsql.tsql.types import SqlType
 _PROCEDURE = """SELECT OBJECT_ID(?, 'P'), OBJECT_DEFINITION(OBJECT_ID(?)),
     CAST(COLLATIONPROPERTY(CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)), 'CodePage') AS int)"""
 _PARAMETERS = """SELECT name, CASE WHEN is_readonly = 1 THEN 'table'
-        WHEN user_type_id < 257 AND TYPE_NAME(user_type_id) = 'vector' THEN 'vector' ELSE TYPE_NAME(system_type_id) END,
+        WHEN user_type_id < 257 AND TYPE_NAME(user_type_id) IN ('vector', 'geography', 'geometry', 'hierarchyid')
+        THEN TYPE_NAME(user_type_id) ELSE TYPE_NAME(system_type_id) END,
     max_length, precision, scale, is_output
 FROM sys.all_parameters WHERE object_id = OBJECT_ID(?) AND parameter_id > 0 ORDER BY parameter_id"""
 _AS_VARIABLES = {

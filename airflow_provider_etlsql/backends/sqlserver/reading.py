@@ -17,10 +17,11 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 import pyarrow as pa
+from mssql_python import Vector
 
 from airflow_provider_etlsql.backends.base import refuse_more_rows
 from airflow_provider_etlsql.backends.reach import Reach
-from airflow_provider_etlsql.backends.sqlserver import described
+from airflow_provider_etlsql.backends.sqlserver import described, vectors
 from airflow_provider_etlsql.backends.sqlserver.described import Columns
 from airflow_provider_etlsql.backends.sqlserver.session import Session
 from airflow_provider_etlsql.errors import DatabaseError
@@ -31,6 +32,7 @@ from airflow_provider_etlsql.values.arrow_types import labelled
 from airflow_provider_etlsql.values.transport_types import TIMESTAMP_TEXT, travels_as_text
 
 _FIRST_ROWS, _MOST_ROWS, _BATCH_BYTES = 1_000, 50_000, 8 << 20
+_CLR_TYPE = -151  # SQL_SS_UDT
 _NOT_IN_A_SUBQUERY = frozenset({";", "WITH", "ORDER", "OPTION", "FOR"})
 _BEFORE_A_DEPENDENT_SELECT = frozenset({"UNION", "ALL", "EXCEPT", "INTERSECT", "FOR"})
 _AFTER_A_SELECT_LIST = frozenset("; FROM WHERE SELECT INSERT UPDATE DELETE MERGE SET EXEC EXECUTE IF WHILE".split())
@@ -67,7 +69,11 @@ def read(backend: Session, sql: str, parameters: Sequence[Any]) -> Iterator[Iter
             cursor = start(described.with_exact_columns(sql, parameters, columns), parameters)
         else:
             cursor = start(sql, parameters)
-            columns = [(each[0], _described_type(*each[1:6])) for each in cursor.description or ()]
+            if one_query and _has_clr_type(cursor):  # The driver gives its bytes, but only the server knows its name.
+                backend.release(cursor)
+                columns = described.columns_of(backend, sql, parameters)
+                cursor = start(sql, parameters)
+            columns = _columns(cursor, columns)
             if _loses_digits(columns):
                 if changes_data:
                     raise _cannot_run_twice(columns)
@@ -86,6 +92,18 @@ def read(backend: Session, sql: str, parameters: Sequence[Any]) -> Iterator[Iter
                 transaction.close()
 
         yield batches()
+
+
+def _has_clr_type(cursor: Any) -> bool:
+    return _CLR_TYPE in (getattr(cursor, "_column_sql_types", None) or ())
+
+
+def _columns(cursor: Any, foreseen: Columns) -> Columns:
+    clr_types = {(n, bytes): kind for n, (_, kind) in enumerate(foreseen) if kind.is_clr}
+    return [
+        (each[0], clr_types.get((n, each[1])) or _described_type(*each[1:6]))
+        for n, each in enumerate(cursor.description or ())
+    ]
 
 
 def _loses_digits(columns: Columns) -> bool:
@@ -112,8 +130,10 @@ def _undo(backend: Session, cursor: Any) -> None:
 
 def _batches(backend: Session, cursor: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
     size, first = _FIRST_ROWS, True
+    has_vector = any(each[1] is Vector for each in cursor.description or ())
+    fetch = partial(vectors.fetch, cursor, columns) if has_vector else cursor.arrow_batch
     while columns:
-        batch = backend.wait(partial(backend.fetch, cursor, partial(cursor.arrow_batch, size)), cursor.cancel)
+        batch = backend.wait(partial(backend.fetch, cursor, partial(fetch, size)), cursor.cancel)
         if not (batch.num_rows or first):
             break
         fields = (labelled(name, data.type, kind) for (name, kind), data in zip(columns, batch.columns, strict=True))
@@ -127,6 +147,8 @@ def _batches(backend: Session, cursor: Any, columns: Columns) -> Iterator[pa.Rec
 def _described_type(python_type: type, _: None, size: int, precision: int, scale: int) -> SqlType:
     if python_type is Decimal:
         return SqlType.of("decimal", precision, scale)
+    if python_type is Vector:
+        return SqlType.of("vector", size)
     if python_type is float:
         return SqlType.of("float", precision)
     if python_type is dt.datetime:

@@ -52,6 +52,7 @@ class ServerSettings:
             "Encrypt": encrypt if encrypt == "strict" else _yes_or_no("encrypt", encrypt),
             "TrustServerCertificate": "no",
             "PacketSize": "8000",
+            "VectorTypeSupport": "v1",  # As text, a vector's numbers would lack their last digit.
             "ConnectRetryCount": "0",  # A silent reconnection would drop our locks.
             **{key: _yes_or_no(name, self.extra[name]) for name, key in _SWITCHES.items() if name in self.extra},
             **{key: str(self.extra[name]) for name, key in _TEXTS.items() if name in self.extra},

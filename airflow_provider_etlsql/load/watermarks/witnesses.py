@@ -18,7 +18,10 @@ _COUNT = 3
 
 def choose(backend: Backend, stage: Stage, watermark: Column | None) -> list[Witness]:
     """The newest rows, since a purge of old rows spares those."""
-    newest = [each for each in stage.columns if each == watermark and each.type.family not in ("text", "float")]
+    ordered = (
+        each for each in stage.columns if each.type.family not in ("text", "float") and not each.type.is_structured
+    )
+    newest = [each for each in ordered if each == watermark]
     order = ", ".join(f"{each} DESC" for each in [*map(stage.raw, newest), "s.position"])
     values = ", ".join(f"{stage.raw(each)} AS v{n}" for n, each in enumerate([*stage.keys, *newest]))
     query = f"SELECT TOP {_COUNT} {values} FROM {stage.name.sql} AS s WHERE s.position > 0 ORDER BY {order}"
@@ -43,7 +46,7 @@ def has_row(backend: Backend, table: Table, key: Mapping[str, Any], at_least: Ma
     wanted = [(name, "=", value) for name, value in key.items()]
     wanted += [(name, ">=", value) for name, value in (at_least or {}).items()]
     for name, operator, value in wanted:
-        if (column := table.column(name)) is None:
+        if (column := table.column(name)) is None or not column.type.has_equality:
             return False
         if value is None:
             tests.append(f"{quote(name)} IS NULL")

@@ -1,0 +1,1 @@
+"""Values of geography and geometry."""
