@@ -14,6 +14,7 @@ _BATCH, _RPC, _REPLY, _ATTENTION, _LOGIN, _PRELOGIN = 1, 3, 4, 6, 16, 18
 _COLLATION = bytes.fromhex("0904d00034")
 _MORE, _ERROR, _ACKNOWLEDGED = 0x01, 0x02, 0x20
 _PACKET_SIZE = 4096
+_VECTORS = b"\x0e\x01\0\0\0\x01"  # the feature that a client asks for, and the server confirms
 
 
 class HangUp(bytes):
@@ -59,10 +60,41 @@ def _value(value, is_text):
     return struct.pack("<H", 2 * len(value)) + value.encode("utf-16-le") if is_text else struct.pack("<Bq", 8, value)
 
 
-def _welcome():
+def clr_column(name, *values):
+    """A column of one of the server's CLR types, for `typed_rows`."""
+    size = struct.pack("<H", 892 if name == "hierarchyid" else 0xFFFF)
+    kind = b"\xf0" + size + _text("db") + _text("sys") + _text(name) + _text("Microsoft.SqlServer.Types", "H")
+    return kind, [b"\xff" * 8 if value is None else _chunked(value) for value in values]
+
+
+def json_column(*texts):
+    """To a client that has not asked for the type, json is varchar(max) in UTF-8."""
+    return b"\xa7\xff\xff" + bytes.fromhex("0904002600"), [_chunked(text.encode()) for text in texts]
+
+
+def _chunked(data):
+    return struct.pack("<Q", len(data)) + (struct.pack("<I", len(data)) + data if data else b"") + bytes(4)
+
+
+def vector_column(*values):
+    count = len(values[0])
+    head = struct.pack("<HBBHI", 8 + 4 * count, 0xA9, 1, count, 0)
+    cells = [b"\xff\xff" if value is None else head + struct.pack(f"<{count}f", *value) for value in values]
+    return b"\xf5" + head[:2] + b"\0", cells
+
+
+def typed_rows(*columns):
+    """A result set whose columns are each a type's description and its cells, as they are sent."""
+    data = struct.pack("<BH", 0x81, len(columns))
+    data += b"".join(struct.pack("<IH", 0, 1) + kind + _text(f"c{n}") for n, (kind, _) in enumerate(columns))
+    return data + b"".join(b"\xd1" + b"".join(row) for row in zip(*(c for _, c in columns), strict=True)) + done()
+
+
+def _welcome(login):
     size = _text(str(_PACKET_SIZE))
     changes = _token(0xE3, b"\x07\x05" + _COLLATION + b"\0") + _token(0xE3, b"\x04" + size + size)
-    return changes + _token(0xAD, b"\x01\x74\0\0\x04" + _text("Microsoft SQL Server") + b"\x10\0\x03\xe8") + done()
+    accepted = _token(0xAD, b"\x01\x74\0\0\x04" + _text("Microsoft SQL Server") + b"\x10\0\x03\xe8")
+    return changes + accepted + (b"\xae" + _VECTORS + b"\xff" if _VECTORS in login else b"") + done()
 
 
 class ScriptedServer(socketserver.ThreadingTCPServer):
@@ -84,7 +116,7 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
             return struct.pack(">BHHBHHB", 0, 11, 6, 1, 17, 1, 0xFF) + b"\x10\0\x03\xe8\0\0\x02"
         if kind == _LOGIN:
             self.sign_ins += 1
-            return HangUp(self.logins.pop(0)) if self.logins else _welcome()
+            return HangUp(self.logins.pop(0)) if self.logins else _welcome(payload)
         if kind not in (_BATCH, _RPC):
             return done(_ACKNOWLEDGED if kind == _ATTENTION else 0)
         # A parameterised statement is a text among other values, at an even or an odd offset.

@@ -24,6 +24,8 @@ def document(text: str) -> str:
     if not isinstance(top, dict | list):
         raise ValueError("is not a JSON object or array")
     _check_limits(top)
+    if "\\u" in text and re.search("[\ud800-\udfff]", json.dumps(top, ensure_ascii=False)):
+        raise ValueError("has half of a surrogate pair, which the server would replace")
     return _STRING_OR_NUMBER.sub(lambda found: _plain(found[1]) if found[1] else found[0], text)
 
 
@@ -81,7 +83,7 @@ def _check_limits(top: dict[str, Any] | list[Any]) -> None:
 
 
 def _plain(number: str) -> str:
-    """The server keeps numbers as decimals, and may round one that has an exponent to ten places."""
+    """The server keeps numbers as decimals, and rounds one that has an exponent to ten places."""
     if len(number.lower().partition("e")[2]) <= 5:
         plain = f"{Decimal(number):f}"
         if len(plain.lstrip("-0").replace(".", "")) <= _MOST_DIGITS:

@@ -147,8 +147,8 @@ def _batches(backend: Session, cursor: Any, columns: Columns) -> Iterator[pa.Rec
 def _described_type(python_type: type, _: None, size: int, precision: int, scale: int) -> SqlType:
     if python_type is Decimal:
         return SqlType.of("decimal", precision, scale)
-    if python_type is Vector:
-        return SqlType.of("vector", size)
+    if python_type is Vector:  # Its size is that of the driver's buffer, which has a header.
+        return SqlType.of("vector", (size - 16) // 4)
     if python_type is float:
         return SqlType.of("float", precision)
     if python_type is dt.datetime:

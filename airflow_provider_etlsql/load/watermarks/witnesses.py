@@ -18,10 +18,7 @@ _COUNT = 3
 
 def choose(backend: Backend, stage: Stage, watermark: Column | None) -> list[Witness]:
     """The newest rows, since a purge of old rows spares those."""
-    ordered = (
-        each for each in stage.columns if each.type.family not in ("text", "float") and not each.type.is_structured
-    )
-    newest = [each for each in ordered if each == watermark]
+    newest = [each for each in stage.columns if each == watermark and each.type.family not in ("text", "float")]
     order = ", ".join(f"{each} DESC" for each in [*map(stage.raw, newest), "s.position"])
     values = ", ".join(f"{stage.raw(each)} AS v{n}" for n, each in enumerate([*stage.keys, *newest]))
     query = f"SELECT TOP {_COUNT} {values} FROM {stage.name.sql} AS s WHERE s.position > 0 ORDER BY {order}"

@@ -88,8 +88,8 @@ def check(shape: Shape, on_globe: bool) -> None:
             if len(ring) < 4 or ring[0] != ring[-1]:
                 raise ValueError("has a ring that does not end where it starts, or has fewer than four points")
     if shape.kind == "COMPOUNDCURVE":
-        paths = [member.path for member in shape.members]
-        if not all(paths) or any(before[-1] != after[0] for before, after in pairwise(paths)):
+        parts = [member.points for member in shape.members]
+        if not all(parts) or any(_coordinates(one[-1]) != _coordinates(other[0]) for one, other in pairwise(parts)):
             raise ValueError("has a COMPOUNDCURVE whose parts do not join")
 
 
@@ -100,23 +100,27 @@ def _check_points(shape: Shape, on_globe: bool) -> None:
         raise ValueError(f"has a {shape.kind} of {count} point{'s' * (count > 1)}")
     for point in shape.points:
         check_point(point, on_globe)
-    if shape.kind == "CIRCULARSTRING" and len({_number(point[2] + 0) for point in shape.points}) > 1:
+    if shape.kind == "CIRCULARSTRING" and len({_number(point[2]) for point in shape.points}) > 1:
         raise ValueError("has an arc whose points differ in Z")
-    if on_globe and any(a[1] == -b[1] and _are_opposite(a, b) for a, b in pairwise(shape.points)):
+    if on_globe and any(_are_opposite(a, b) for a, b in pairwise(shape.points)):
         raise ValueError("has an edge between opposite points of the globe")
 
 
 def _are_opposite(a: Point, b: Point) -> bool:
-    return abs(a[1]) == 90 or (a[0] - b[0]) % 360 == 180
+    return a[1] == -b[1] and (abs(a[1]) == 90 or (a[0] - b[0]) % 360 == 180)
 
 
 def written(shape: Shape, plain: str = "") -> str:
     if shape.kind == "FULLGLOBE":
         return shape.kind
-    parts = [" ".join(map(_number, point)).removesuffix(" NULL").removesuffix(" NULL") for point in shape.points]
+    parts = list(map(_coordinates, shape.points))
     parts += [written(member, PLAIN_MEMBER[shape.kind]) for member in shape.members]
     body = f"({', '.join(parts)})" if parts else "EMPTY"
     return body if shape.kind == plain else f"{shape.kind} {body}"
+
+
+def _coordinates(point: Point) -> str:
+    return " ".join(map(_number, point)).removesuffix(" NULL").removesuffix(" NULL")
 
 
 def _number(value: float) -> str:

@@ -8,7 +8,7 @@ import re
 from airflow_provider_etlsql.values.spatial.shapes import KINDS, PLAIN_MEMBER, Point, Shape, check_level, point_of
 
 _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:E[-+]?\d++)?"
-_POINT = re.compile(rf"{_NUMBER}\s++{_NUMBER}(?:\s++(?:{_NUMBER}|NULL)){{0,2}}", re.ASCII)
+_POINT = re.compile(rf"{_NUMBER}\s++{_NUMBER}(?:\s++(?:{_NUMBER}|NULL|NAN)){{0,2}}", re.ASCII)
 _TAG = re.compile(rf"({'|'.join(KINDS)}|FULLGLOBE)(?:\s*+(ZM|Z|M))?\b")
 _SPACE = re.compile(r"\s*")
 
