@@ -90,11 +90,11 @@ def typed_rows(*columns):
     return data + b"".join(b"\xd1" + b"".join(row) for row in zip(*(c for _, c in columns), strict=True)) + done()
 
 
-def _welcome(login):
+def _welcome(vectors):
     size = _text(str(_PACKET_SIZE))
     changes = _token(0xE3, b"\x07\x05" + _COLLATION + b"\0") + _token(0xE3, b"\x04" + size + size)
     accepted = _token(0xAD, b"\x01\x74\0\0\x04" + _text("Microsoft SQL Server") + b"\x10\0\x03\xe8")
-    return changes + accepted + (b"\xae" + _VECTORS + b"\xff" if _VECTORS in login else b"") + done()
+    return changes + accepted + (b"\xae" + _VECTORS + b"\xff" if vectors else b"") + done()
 
 
 class ScriptedServer(socketserver.ThreadingTCPServer):
@@ -116,7 +116,8 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
             return struct.pack(">BHHBHHB", 0, 11, 6, 1, 17, 1, 0xFF) + b"\x10\0\x03\xe8\0\0\x02"
         if kind == _LOGIN:
             self.sign_ins += 1
-            return HangUp(self.logins.pop(0)) if self.logins else _welcome(payload)
+            self.sends_vectors = _VECTORS in payload
+            return HangUp(self.logins.pop(0)) if self.logins else _welcome(self.sends_vectors)
         if kind not in (_BATCH, _RPC):
             return done(_ACKNOWLEDGED if kind == _ATTENTION else 0)
         # A parameterised statement is a text among other values, at an even or an odd offset.

@@ -109,6 +109,7 @@ def test_sql_servers_own_bytes_pass_unchanged(kind, data):
 BAD = [
     ("geography", "POINT(47 -122)", "latitude -122.0"),
     ("geography", own_point(4326, -122, 47), "latitude -122.0"),
+    ("geography", "MULTIPOINT(0 0, 0 91)", "latitude 91.0"),
     ("geography", "POINT(20000 0)", "longitude"),
     ("geography", "SRID=3857;POINT(1 2)", "SRID 3857"),
     ("geography", own_point(0, 1, 2), "SRID 0"),

@@ -59,6 +59,7 @@ def test_a_vector_keeps_every_bit(scripted):
     numbers = np.float32([10.0000105, 1e-45, -3.4028235e38])
     assert np.float32(f"{numbers[0]:.7e}") != numbers[0]  # as the server would spell it
     [(kind, [text, null])] = read(scripted, vector_column(numbers, None))
+    assert scripted.sends_vectors
     assert (kind, null, np.float32(json.loads(text)).tobytes()) == ("vector(3)", None, numbers.tobytes())
 
 
