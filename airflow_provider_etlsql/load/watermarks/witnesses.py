@@ -43,7 +43,7 @@ def has_row(backend: Backend, table: Table, key: Mapping[str, Any], at_least: Ma
     wanted = [(name, "=", value) for name, value in key.items()]
     wanted += [(name, ">=", value) for name, value in (at_least or {}).items()]
     for name, operator, value in wanted:
-        if (column := table.column(name)) is None:
+        if (column := table.column(name)) is None or not column.type.has_equality:
             return False
         if value is None:
             tests.append(f"{quote(name)} IS NULL")
