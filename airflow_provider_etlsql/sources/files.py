@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from airflow_provider_etlsql.sources.base import Batch, Fault, Target
 from airflow_provider_etlsql.sources.formats.body import Body
 from airflow_provider_etlsql.sources.formats.delimited import Delimited
+from airflow_provider_etlsql.sources.formats.fixed_width import FixedWidth
 from airflow_provider_etlsql.sources.formats.header import name_at
 from airflow_provider_etlsql.sources.formats.sheet import Block, Sheet, stray
 from airflow_provider_etlsql.sources.locations.file import File
@@ -49,7 +50,7 @@ class FileSource:
 
     def _sheet(self, path: Path, name: str, target: Target) -> Sheet:
         if self.options.compression == "none" or not is_workbook(path):
-            return Delimited(path, name, target, self.options)
+            return (FixedWidth if self.options.widths else Delimited)(path, name, target, self.options)
         from airflow_provider_etlsql.sources.formats.workbook import Workbook
 
         return Workbook(path, name, target, self.options)

@@ -21,6 +21,7 @@ _CHOICES = {
     "decimal_separator": (".", ","),
     "percent": ("number", "fraction"),
     "compression": ("gzip", "zip", "none"),
+    "width_unit": ("characters", "bytes"),
     "escape": (AUTO, "\\", '"'),
 }
 
@@ -50,6 +51,8 @@ class FileOptions:
     escape: str | None = option(
         AUTO, "A backslash if one stands before a quote inside a cell, or `none` if that is doubled."
     )
+    widths: Sequence[int] | None = option(None, "The width of each column of a fixed-width file.", "--width")
+    width_unit: str | None = option(None, "What the widths count: `characters`, or `bytes` of the file's encoding.")
     encoding: str | None = option(None, "A Python codec's name.")
     compression: str | None = option(None, "`gzip`, `zip` or `none`.")
     header_row: int | None = option(None, "The header's line number, or 0 for a file without one.")
@@ -92,7 +95,9 @@ class FileOptions:
             raise EtlSqlError(f"quote is {self.quote!r}. It must be one ASCII character, or None.")
         if self.delimiter == "" or set(self.delimiter or "") & {self.quote_character, "\r", "\n"}:
             raise EtlSqlError(f"delimiter is {self.delimiter!r}. It must be some text without a quote or a line end.")
-        if (self.header_row or 0) < 0 or (self.column_names and self.header_row):
+        if self.widths and (self.delimiter or min(self.widths) < 1 or len(self.widths) > self.max_columns):
+            raise EtlSqlError("widths takes up to max_columns numbers of at least 1, and goes without a delimiter.")
+        if (self.header_row or 0) < 0 or (self.column_names and self.header_row and not self.widths):
             raise EtlSqlError(
                 "header_row is a line number, or 0 for a file without a header, which column_names implies."
             )

@@ -213,7 +213,6 @@ def test_a_note_beside_a_workbooks_table_can_be_ignored(db, above):
         (gzip.compress(b"a,b\n" + b"1,x\n" * 99)[:-12], {}, "damaged, cut short"),
         (zipped(a="a,b", b="a,b"), {}, "holds 2 files"),
         (zipped(**{"mimetype": "", "content.xml": ""}), {}, "is an OpenDocument file"),
-        (b"\xd0\xcf\x11\xe0 old", {}, "Save it as .xlsx"),
         (workbook(s=[["a", "b"], [1, "#N/A"]]), {}, "row 2 of f, sheet 's'.* is an Excel error"),
         (workbook(s=[["a", "b"]], t=[["a", "b"]]), {}, "Set sheet"),
         (gzip.compress(b"0" * 10**7), {"max_bytes": 10**6}, "unpacked, is larger than max_bytes"),

@@ -10,7 +10,7 @@ from tests.procedures.test_each import FAILURES, counters, tally
 from tests.support import ROOT, run_cli, uri
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, amount decimal(20,10), at datetime2(3))"
-HEAVY = ("pandas", "pyarrow", "duckdb", "mssql_python", "pymssql", "sqlglot", "numpy", "openpyxl")
+HEAVY = ("pandas", "pyarrow", "duckdb", "mssql_python", "pymssql", "sqlglot", "numpy", "openpyxl", "xlrd")
 
 
 def ok(db, *arguments):

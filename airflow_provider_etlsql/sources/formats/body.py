@@ -138,7 +138,7 @@ class Body:
 
     def _has_footer(self, block: Block, last_rows: range) -> bool:
         """Joined files have one each, but a report that repeats its header on every page has only one."""
-        if _is_total(block.row(last_rows.start)):
+        if self._is_total(block.row(last_rows.start)):
             return True
         if self._options.skip_repeated_header:
             return False
@@ -151,7 +151,7 @@ class Body:
         first = None
         for index in reversed(rows[-_LAST_ROWS:]):
             cells = block.row(index)
-            if _is_total(cells):
+            if self._is_total(cells):
                 first = index
             elif len(cells) == 1 or _filled(cells) > 1:
                 break
@@ -160,6 +160,10 @@ class Body:
                 f"{self._place(block, first)} looks like a total or a trailer: {excerpt(_text(block, first))}. "
                 f"Set footer_rows={rows.stop - first} to leave it out, or footer_rows=0 if it is data."
             )
+
+    def _is_total(self, cells: list[str]) -> bool:
+        """Fixed widths may cut a label in two."""
+        return _is_total(cells) or bool(self._options.widths and _is_total(["".join(cells)]))
 
     def _place(self, block: Block, index: int) -> str:
         return self.origin.place(block.lines[index].as_py())

@@ -27,7 +27,10 @@ from airflow_provider_etlsql.values.arrays import among, holds_any
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1 << 20
-_WEB_PAGE = re.compile(r"\s*(<!--.*?-->\s*)?<(!doctype|html|head|body|\?xml)\b", re.IGNORECASE | re.DOTALL)
+_WEB_PAGE = re.compile(
+    r"\s*(<!--.*?-->\s*)?<(!doctype|html|head|body|\?xml|table|meta|style|div)\b|MIME-Version: 1",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class Delimited:
@@ -37,8 +40,7 @@ class Delimited:
         long_delimiter = options.delimiter if len((options.delimiter or "").encode()) > 1 else None
         self._file = TextFile(path, self.origin, options.max_line_length, long_delimiter)
         sample = next(self._file.texts(_SAMPLE), "")
-        if _WEB_PAGE.match(sample):
-            raise EtlSqlError(f"{name} is a web page or XML, not a table. It may be a sign-in or error page.")
+        refuse_web_page(sample, name)
         if re.match(r'\s*\[?\s*\{\s*"[^"]*"\s*:', sample) and options.has_header:
             raise EtlSqlError(f"{name} is JSON, not a table. Only a lookup reads that, from a name that ends in .json.")
         if "\0" in sample[:2] and sample[:4].count("\0") > 1:
@@ -225,6 +227,14 @@ class Delimited:
         faults = [each._replace(value=each.value and each.value.replace(STAND_IN, delimiter)) for each in block.faults]
         return replace(
             block, cells=[pc.replace_substring(each, STAND_IN, delimiter) for each in block.cells], faults=faults
+        )
+
+
+def refuse_web_page(sample: str, name: str) -> None:
+    if _WEB_PAGE.match(sample):
+        raise EtlSqlError(
+            f"{name} is a web page or XML, not a table. It may be a sign-in or error page. If it is an export that "
+            "Excel opens, save it from there as .xlsx."
         )
 
 

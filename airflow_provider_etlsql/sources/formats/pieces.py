@@ -35,6 +35,7 @@ class TextFile:
     origin: Origin
     max_line_length: int
     long_delimiter: str | None
+    has_lines: bool = True  # If not, a piece of text ends anywhere.
 
     def texts(self, size: int, skipped: int = 0) -> Iterator[str]:
         """Yield the file's text in pieces of whole lines."""
@@ -47,7 +48,7 @@ class TextFile:
                     file.readline(limit + 2)
                 while text := file.read(min(size, limit)):
                     start = max(text.rfind("\n"), text.rfind("\r")) + 1
-                    text += file.readline(limit + 2)
+                    text += file.readline(limit + 2) if self.has_lines else ""
                     if len(text[start:].rstrip("\r\n")) > limit:
                         raise EtlSqlError(
                             f"{self.origin.name} has a line longer than max_line_length, {limit:,} characters."

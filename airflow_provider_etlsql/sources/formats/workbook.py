@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+import warnings
+import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
@@ -12,13 +15,14 @@ from pathlib import Path
 
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.sources.base import Fault, Origin, Target
-from airflow_provider_etlsql.sources.formats import header
+from airflow_provider_etlsql.sources.formats import header, xls
+from airflow_provider_etlsql.sources.formats.book import Book, Cell, too_long
 from airflow_provider_etlsql.sources.formats.header import Header, Record
 from airflow_provider_etlsql.sources.formats.sheet import Block, blocks_of, stray
-from airflow_provider_etlsql.sources.formats.workbook_parts import Book, Cell, opened, too_long
+from airflow_provider_etlsql.sources.formats.xlsb import XlsbBook
+from airflow_provider_etlsql.sources.formats.xlsx import XlsxBook
+from airflow_provider_etlsql.sources.locations.workbooks import workbook_kind
 from airflow_provider_etlsql.sources.options import FileOptions
-
-_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")  # how Excel stores a carriage return or another control character
 
 
 class Workbook:
@@ -26,7 +30,7 @@ class Workbook:
 
     def __init__(self, path: Path, name: str, target: Target, options: FileOptions) -> None:
         self._path, self._name, self._options = path, name, options
-        with opened(path, name, options.max_line_length) as book:
+        with opened(path, name, options) as book:
             titles = book.titles(hidden_too=bool(options.sheet))
             if not titles:
                 raise EtlSqlError(f"{name} has no sheet that can be read. Save it as an Excel Workbook, not as Strict.")
@@ -55,7 +59,7 @@ class Workbook:
         return False
 
     def blocks(self) -> Iterator[Block]:
-        with opened(self._path, self._name, self._options.max_line_length) as book:
+        with opened(self._path, self._name, self._options) as book:
             rows = (row for row in _filled_rows(book, self._title) if row[0] > self.header.last)
             records = (self._record(number, cells) for number, cells in rows)
             yield from blocks_of(records, len(self.header.names), self._options, self.origin)
@@ -99,6 +103,25 @@ class Workbook:
         return None
 
 
+@contextmanager
+def opened(path: Path, name: str, options: FileOptions) -> Iterator[Book]:
+    try:
+        # openpyxl warns about styles and extensions that it does not read.
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            match workbook_kind(path):
+                case "xls":
+                    yield xls.XlsBook(path, name, options.encoding)
+                case "xlsb":
+                    yield XlsbBook(zipfile.ZipFile(file), name, options.max_line_length)
+                case _:
+                    yield XlsxBook(file, name, options.max_line_length)
+    except EtlSqlError:
+        raise
+    except Exception as error:  # The libraries have no error class of their own for a damaged file.
+        cause = str(error) or "its records contradict each other"
+        raise EtlSqlError(f"{name} cannot be read as a workbook, and may be damaged or cut short: {cause}") from None
+
+
 def _widened(found: Header, head: list[Record], target: Target, options: FileOptions) -> Header:
     """A header row ends with its last name, so add the columns beyond it that are mapped or ignored by number.
 
@@ -128,8 +151,6 @@ def _text(cell: Cell, every_digit: bool = False) -> str:
     match value := cell.value:
         case None:
             return ""
-        case str():
-            return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value)
         case bool():
             return str(value).upper()
         case float() if value.is_integer() and abs(value) < 2**53:

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import IO
 
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.locations.workbooks import workbook_kind
 from airflow_provider_etlsql.sources.options import FileOptions
 
 BLOCK = 1 << 20
 
 _MAGIC = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip"}
 _REFUSED = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as .xlsx without a password",
     b"PAR1": "a Parquet file, which is not supported",
     b"%PDF-": "a PDF document, not a table",
 }
@@ -65,10 +65,7 @@ def blocks_of(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
 
 
 def is_workbook(path: Path) -> bool:
-    if _compression(path, str(path)) != "zip":
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return "xl/workbook.xml" in archive.namelist()
+    return _compression(path, str(path)) != "gzip" and workbook_kind(path) is not None
 
 
 @contextmanager

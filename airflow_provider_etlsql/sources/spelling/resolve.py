@@ -38,7 +38,7 @@ class Spelling:
             for name, column in zip(self._names, self._columns, strict=True)
         ]
         self._families = [column.type.family if column else None for column in self._columns]
-        self._has_formulas = options.quote is not None and sheet.origin.unit == "line"
+        self._has_formulas = options.quote is not None and sheet.origin.unit == "line" and not options.widths
         self._nulls = Nulls(sheet, self._columns, self._options)
         self._mark = DecimalMark(sheet.origin, sheet.usual_decimal_mark)
         kinds: set[str] = set()

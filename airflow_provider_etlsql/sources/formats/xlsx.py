@@ -1,15 +1,12 @@
-"""Open a workbook with openpyxl, within limits, and read its cells as they are stored."""
+"""Open an .xlsx workbook with openpyxl, within limits, and read its cells as they are stored."""
 
 from __future__ import annotations
 
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
@@ -17,22 +14,14 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS
 from openpyxl.xml.functions import iterparse
 
-from airflow_provider_etlsql.errors import EtlSqlError
-
-MAX_TEXT_TABLE_BYTES = 2 << 30
+from airflow_provider_etlsql.sources.formats.book import Cell, check_text_table, too_long
 
 _MARKUP_BYTES, _MOST_TAGS = 16 << 20, 1_000_000  # what a row, or a part without rows, may have beside its text
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")  # how Excel stores a carriage return or another control character
 _ROW_END = re.compile(rb"</(?:\w+:)?(?:row|si)>|<(?:\w+:)?row\b[^<>]*/>")
 
 
-class Cell(NamedTuple):
-    """`kind` is openpyxl's data type, or f for a formula without a saved result."""
-
-    value: Any = None
-    kind: str = "n"
-
-
-class Book:
+class XlsxBook:
     def __init__(self, file: IO[bytes], name: str, max_line_length: int) -> None:
         reader = _Reader(file, read_only=True, data_only=True, keep_links=False)
         reader.archive = _BoundedArchive(file, name, max_line_length)
@@ -45,7 +34,6 @@ class Book:
         return [sheet.title for sheet in self._book.worksheets if hidden_too or sheet.sheet_state == "visible"]
 
     def rows(self, title: str) -> Iterator[tuple[int, dict[int, Cell]]]:
-        """Yield each row's number, and the cells that hold anything by their place from 0."""
         book = self._book
         with book[title]._get_source() as source:
             parser = _Parser(source, self._texts, True, book.epoch, book._date_formats, book._timedelta_formats)
@@ -56,25 +44,12 @@ class Book:
                 yield number, {cell["column"] - 1: Cell(cell["value"], cell["data_type"]) for cell in filled}
 
 
-@contextmanager
-def opened(path: Path, name: str, max_line_length: int) -> Iterator[Book]:
-    with path.open("rb") as file:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it does not read
-                yield Book(file, name, max_line_length)
-        except EtlSqlError:
-            raise
-        except Exception as error:  # The library has no error class of its own for a damaged file.
-            raise EtlSqlError(f"{name} cannot be read as a workbook: {error}") from None
-
-
 class _Reader(ExcelReader):  # type: ignore[misc]
     def read_strings(self) -> None:
         """Keep the texts as stored. The library drops each x005F_, so that an escaped escape looks like a real one."""
         if part := self.package.find(SHARED_STRINGS):
             member = self.archive.getinfo(part.PartName.lstrip("/"))
-            if member.file_size > MAX_TEXT_TABLE_BYTES:
-                raise ValueError(f"its texts take more than {MAX_TEXT_TABLE_BYTES >> 30} GiB. Save it as CSV.")
+            check_text_table(member.file_size)
             with self.archive.open(member) as stream:
                 for item in (node for _, node in iterparse(stream) if node.tag.endswith("}si")):
                     self.shared_strings.append(Text.from_tree(item).content)
@@ -91,6 +66,8 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
             formula := element.find(FORMULA_TAG)
         ) is not None:
             cell.update(value=f"={formula.text or ''}", data_type="f")
+        if isinstance(cell["value"], str):
+            cell["value"] = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), cell["value"])
         return cell
 
 
@@ -127,7 +104,3 @@ class _BoundedPart(io.RawIOBase):
     def close(self) -> None:
         self._stream.close()
         super().close()
-
-
-def too_long(place: str, limit: int) -> EtlSqlError:
-    return EtlSqlError(f"{place} has a cell or a row longer than max_line_length, {limit:,} characters.")
