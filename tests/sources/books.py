@@ -57,10 +57,10 @@ def xls_cell(kind, row, data, place=0):
     return xls_record(kind, struct.pack("<HHH", row, place, 0) + data)
 
 
-def xlsb(hidden=(), from_1904=False, ending=None, **sheets):
+def xlsb(hidden=(), from_1904=False, ending=None, uncalculated=False, **sheets):
     texts, formats, parts = [], [], {}
     links = {"styles": "styles", "SharedStrings": "sharedStrings"}  # Some writers vary the case.
-    book = record(153, struct.pack("<I", from_1904))
+    book = record(153, struct.pack("<I", from_1904)) + record(157, struct.pack("<24xH", 2 | uncalculated))
     for n, (title, rows) in enumerate(sheets.items()):
         book += record(156, struct.pack("<II", title in hidden, n) + text(f"sheet{n}") + text(title))
         body, last = [record(145)], None

@@ -110,6 +110,14 @@ def test_each_way_that_xlsb_stores_a_cell(read, cell, expected):
     assert read(one(xlsb, cell), "a int, b varchar(9)", null_values=["#N/A", ""]) == [(1, expected)]
 
 
+def test_an_xlsb_formula_of_0_is_a_bad_row_if_the_workbook_was_never_calculated(read):
+    zero, five = (Raw(9, struct.pack("<d10x", result)) for result in (0, 5))
+    assert read(one(xlsb, zero), "a int, b int") == [(1, 0)]
+    assert read(one(xlsb, five, uncalculated=True), "a int, b int") == [(1, 5)]
+    with pytest.raises(EtlSqlError, match="is a formula without a saved result"):
+        read(one(xlsb, zero, uncalculated=True), "a int, b int")
+
+
 def formula(result, flags=0, chain=0):
     return xls_cell(6, 1, struct.pack("<dHIH", result, flags, chain, 0))
 

@@ -37,6 +37,7 @@ FORMS = {
     "BOM": (CLEAN.encode("utf-8-sig"), {}),
     "UTF-16": (CLEAN.encode("utf-16"), {}),
     "Windows-1252": (CLEAN.encode("cp1252"), {}),
+    "blanks after every line": (CLEAN.replace("\n", "  \n"), {"widths": [*WIDTHS, 2]}),
     "EBCDIC without line ends": (BODY.replace("\n", "").encode("cp037"), {"encoding": "cp037", "header_row": 0}),
     "titles": ("Sales of the whole of March\nPage 1\n\n" + CLEAN, {}),
     "a trimmed header": ("id name  amount\n" + BODY, {}),

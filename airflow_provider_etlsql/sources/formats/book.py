@@ -23,6 +23,9 @@ class Cell(NamedTuple):
     kind: str = "n"
 
 
+UNCALCULATED = Cell("=", "f")
+
+
 class Book(Protocol):
     def titles(self, hidden_too: bool) -> list[str]: ...
 

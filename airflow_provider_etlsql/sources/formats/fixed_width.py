@@ -151,7 +151,8 @@ class FixedWidth:
 
     def _faults(self, lines: Lines) -> Iterator[Fault]:
         lengths, texts = lines.lengths, lines.texts()
-        reasons = dict.fromkeys(np.flatnonzero(lengths > self._length).tolist(), "")
+        advice = ". It may be shifted. If every line has more at its end, be it only blanks, give that a width"
+        reasons = dict.fromkeys(np.flatnonzero(lengths > self._length).tolist(), advice)
         if (is_short := lengths < self._length).any():
             for advice, marks in self._short_lines(lines, texts):
                 reasons |= dict.fromkeys(np.flatnonzero(is_short & np.asarray(marks)).tolist(), f". {advice}")

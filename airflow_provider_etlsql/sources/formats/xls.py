@@ -15,7 +15,7 @@ from xlrd.book import open_workbook_xls
 from xlrd.sheet import Sheet
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.sources.formats.book import Cell, Numbers, error_cell
+from airflow_provider_etlsql.sources.formats.book import UNCALCULATED, Cell, Numbers, error_cell
 
 MAX_BYTES = 512 << 20
 
@@ -50,12 +50,15 @@ class XlsBook:
         for row in sorted(rows):
             cells, found = {}, iter(rows.pop(row))
             for place, style, value in zip(found, found, found, strict=True):
-                if isinstance(value, str):
-                    if self._lacks_encoding and not value.isascii():
-                        where = f"row {row + 1} of {self._name}, sheet {title!r}"
-                        raise EtlSqlError(f"{where} is not ASCII, and the workbook names no code page. Set encoding.")
-                    value = Cell(value, "s")  # noqa: PLW2901
-                cells[place] = value if isinstance(value, Cell) else numbers.cell(value, style)
+                if isinstance(value, float):
+                    cells[place] = numbers.cell(value, style)
+                elif isinstance(value, Cell):
+                    cells[place] = value
+                elif self._lacks_encoding and not value.isascii():
+                    where = f"row {row + 1} of {self._name}, sheet {title!r}"
+                    raise EtlSqlError(f"{where} is not ASCII, and the workbook names no code page. Set encoding.")
+                else:
+                    cells[place] = Cell(value, "s")
             yield row + 1, cells
 
 
@@ -71,7 +74,7 @@ class _Sheet(Sheet):  # type: ignore[misc]
         self._rows = defaultdict[int, list[Any]](list)
 
     def cells_by_row(self) -> dict[int, list[Any]]:
-        """Each cell's place, style and value follow one another, which takes a third of the memory of tuples."""
+        """Each cell's place, style and value follow one another, which takes less memory than tuples."""
         self.book.get_record_parts = self._next_record
         try:
             self.read(self.book)
@@ -85,7 +88,7 @@ class _Sheet(Sheet):  # type: ignore[misc]
         if (self._last_row, row) == (_LAST_ROW, 0) and place in self._rows[0][::3]:
             raise ValueError(f"the sheet {self.name!r} has more than 65,536 rows, and the later ones hide the first.")
         if self._lacks_result:
-            value = Cell("=", "f")
+            value = UNCALCULATED
         elif kind == biffh.XL_CELL_ERROR:
             value = error_cell(value)
         elif kind == biffh.XL_CELL_BOOLEAN:

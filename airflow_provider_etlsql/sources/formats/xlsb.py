@@ -15,10 +15,17 @@ from typing import IO
 from openpyxl.packaging.relationship import get_dependents
 from xlrd.sheet import unpack_RK
 
-from airflow_provider_etlsql.sources.formats.book import Cell, Numbers, check_text_table, error_cell, too_long
+from airflow_provider_etlsql.sources.formats.book import (
+    UNCALCULATED,
+    Cell,
+    Numbers,
+    check_text_table,
+    error_cell,
+    too_long,
+)
 
 _ROW, _SHARED_TEXT, _FORMAT, _STYLE, _PROPERTIES, _SHEET = 0, 19, 44, 47, 153, 156
-_END_OF_ROWS, _CELL_STYLES = 146, 617
+_NUMBER_FORMULA, _END_OF_ROWS, _CALCULATION, _CELL_STYLES = 9, 146, 157, 617
 # A cell's record says how its value is stored. A short one has no column, and follows the cell before it.
 _STORED = ("blank", "packed", "error", "boolean", "double", "text", "shared")
 _SHORT_CELLS = dict(enumerate(_STORED, 12))
@@ -34,10 +41,12 @@ class XlsbBook:
         links = get_dependents(archive, "xl/_rels/workbook.bin.rels")
         parts = {posixpath.basename(link.Type): link.target.lower() for link in links}
         worksheets = {link.Id: link.target.lower() for link in links if link.Type.endswith("/worksheet")}
-        self._sheets, from_1904 = dict[str, tuple[str, bool]](), False
+        self._sheets, self._is_uncalculated, from_1904 = dict[str, tuple[str, bool]](), False, False
         for kind, data in self._records("xl/workbook.bin"):
             if kind == _PROPERTIES:
                 from_1904 = bool(data[0] & 1)
+            elif kind == _CALCULATION:  # A program that saves 0 for each formula asks for all to be worked out.
+                self._is_uncalculated = any(flags & 1 for flags in data[24:25])
             elif kind == _SHEET and _integer(data, 8) != 0xFFFFFFFF and (link := _text(data, 8)) in worksheets:
                 self._sheets[_text(data, 12 + 2 * len(link))] = worksheets[link], _integer(data, 0) == 0
         self._numbers = Numbers(*self._styles(parts.get("styles")), from_1904)
@@ -59,7 +68,9 @@ class XlsbBook:
                     number = number if has_ended else _integer(data, 0) + 1
                 elif kind in _CELLS and not has_ended:
                     place, rest = (place + 1, data) if kind in _SHORT_CELLS else (_integer(data, 0), data[4:])
-                    if _CELLS[kind] != "blank":
+                    if kind == _NUMBER_FORMULA and self._is_uncalculated and not any(rest[4:12]):
+                        cells[place] = UNCALCULATED
+                    elif _CELLS[kind] != "blank":
                         cells[place] = self._cell(_CELLS[kind], rest)
                     self._check_size(size := size + len(data))
             if not has_ended:
