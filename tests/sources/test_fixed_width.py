@@ -102,7 +102,7 @@ def test_quotes_mean_nothing(fixed):
 
 
 def test_a_count_of_rows_is_no_ragged_row(fixed):
-    assert fixed(HEAD + "a\n(1 row affected)\n", TEXTS, widths=[3, 6, 20], **RAGGED) == [("a", None, None)]
+    assert fixed("a\n(1 row affected)\n", TEXTS, widths=[4, 6, 20], header_row=0, **RAGGED) == [("a", None, None)]
 
 
 def test_a_ragged_line_may_lack_the_place_of_a_trailing_sign(fixed):
