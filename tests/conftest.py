@@ -98,10 +98,11 @@ def public_data():
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.path, dict(self.headers)))
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         answers = self.server.routes.get(self.path.partition("?")[0], [(404, {}, b"")])
         answer = answers.pop(0) if answers[1:] else answers[0]
-        if callable(answer):
-            return answer(self)
+        if callable(answer) and not isinstance(answer := answer(self), bytes | tuple):
+            return None
         status, headers, body = (200, {}, answer) if isinstance(answer, bytes) else answer
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
@@ -109,6 +110,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, str(value))
         self.end_headers()
         return self.wfile.write(body)
+
+    do_POST = do_GET  # noqa: N815
 
     def log_message(self, *_):
         return

@@ -15,6 +15,7 @@ from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
+from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.scripts import batches
 
 
@@ -70,6 +71,18 @@ class Db:
         if isinstance(source, Path):
             source = FileSource([File.at(source, source.name)], FileOptions(**for_file))
         return load(self.database, source, LoadOptions(table=table, **options), run)
+
+    def columns(self, table="t"):
+        """Each column's type, with NOT NULL where it is that."""
+        with self.database.open() as backend:
+            found = backend.table(Name.parse(table))
+        return found and {
+            each.name.lower(): f"{each.type}{' NOT NULL' * (not each.nullable)}" for each in found.columns
+        }
+
+    def key(self, table="t"):
+        with self.database.open() as backend:
+            return [name.lower() for name in backend.table(Name.parse(table)).primary_key]
 
     def project(self, content):
         """A path stays as it is. A text, or a dictionary of them by file name, is written to a new folder."""

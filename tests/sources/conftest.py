@@ -1,3 +1,5 @@
+from dataclasses import fields
+
 import pytest
 
 from airflow_provider_etlsql.load.columns import Matcher
@@ -16,12 +18,12 @@ from airflow_provider_etlsql.validate.rows import ValidatedRows
 def read(tmp_path):
     """Read a file as far as the staging table."""
 
-    def rows(content, columns="id int, full_name nvarchar(30), amount decimal(12,3), day date", **options):
+    def rows(content, columns="id int, full_name nvarchar(30), amount decimal(12,3), day date", name="f", **options):
         (path := tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
         [table] = read_definition(Reader(f"CREATE TABLE t ({columns})"))
-        for_load = {name: options.pop(name) for name in ("round_columns", "time_zone") if name in options}
+        for_load = {each.name: options.pop(each.name) for each in fields(LoadOptions) if each.name in options}
         matcher = Matcher(table, LoadOptions(table="t", **for_load), mode_named("append"))
-        source, rejects = FileSource([File.at(path, "f")], FileOptions(**options)), Rejects("Cannot load", 0)
+        source, rejects = FileSource([File.at(path, name)], FileOptions(**options)), Rejects("Cannot load", 0)
         with source.open(matcher) as batches, ValidatedRows(batches, matcher, rejects).read() as checked:
             found = [tuple(row.values())[1:] for batch in checked for row in batch.to_pylist()]
         rejects.check(len(found))

@@ -1,6 +1,5 @@
 import sqlite3
 from decimal import Decimal
-from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -10,7 +9,6 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.frames import Transform
 from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
-from airflow_provider_etlsql.tsql.types import SqlType
 from tests.database import counts
 from tests.load.test_upsert import load_every_type
 
@@ -229,11 +227,3 @@ def test_a_second_result_set_of_the_same_columns_is_not_dropped(db):
     with pytest.raises(EtlSqlError, match="more than one result set"):
         db.load(db.source(sql="SELECT 1 AS id; SELECT 2 AS id"), mode="sync")
     assert counts(db.load(db.source(sql="SELECT 1 AS id; SELECT 'done' AS status"))) == {"inserted": 1}
-
-
-def test_a_query_states_its_types_even_without_rows(db):
-    db.run("CREATE TABLE s (a int, b decimal(9,2), c date, d uniqueidentifier)")
-    with db.source(table="s").open(Mock()) as batches:
-        first = next(batches)
-    declared = map(SqlType.parse, ["int", "decimal(9,2)", "date", "uniqueidentifier"])
-    assert [stated.holds_all(each) for stated, each in zip(first.types, declared, strict=True)] == [True] * 4

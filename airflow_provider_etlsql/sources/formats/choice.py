@@ -5,6 +5,7 @@ from __future__ import annotations
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Target
 from airflow_provider_etlsql.sources.formats.delimited import Delimited
+from airflow_provider_etlsql.sources.formats.fixed_width import FixedWidth
 from airflow_provider_etlsql.sources.formats.json_file import json_records
 from airflow_provider_etlsql.sources.formats.sheet import Sheet
 from airflow_provider_etlsql.sources.formats.xml_file import xml_records
@@ -30,4 +31,4 @@ def sheet_of(part: Part, target: Target, options: FileOptions) -> Sheet:
         from airflow_provider_etlsql.sources.formats.workbook import Workbook
 
         return Workbook(path, name, target, options)
-    return Delimited(path, name, target, options)
+    return (FixedWidth if options.widths else Delimited)(path, name, target, options)

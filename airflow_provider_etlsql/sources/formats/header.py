@@ -72,6 +72,12 @@ def find(records: Sequence[Record], target: Target, options: FileOptions, origin
     if best is None:
         where = f"has no header on {origin.unit} {options.header_row}" if options.header_row else "is empty"
         raise EtlSqlError(f"{origin.name} {where}.")
+    is_guessed = target.wants_types and not (target.default_names or options.header_row)
+    if is_guessed and (value := next(filter(_NUMBER_LIKE.fullmatch, map(str.strip, best.cells)), None)):
+        raise EtlSqlError(
+            f"{origin.name} seems to have no header, since {origin.unit} {best.first} has {value!r}. Set column_names, "
+            f"or header_row={best.first} if that is a name."
+        )
     below = [record for record in records if record.first > best.last and record.filled]
     for record in (best, *below):
         check_width(len(record.cells), record.first, options, origin)

@@ -40,7 +40,9 @@ class Spelling:
         ]
         self._families = [column.type.family if column else None for column in self._columns]
         self._may_be_excels = not isinstance(sheet, Fields)
-        self._has_formulas = self._may_be_excels and options.quote is not None and sheet.origin.unit == "line"
+        self._has_formulas = (
+            self._may_be_excels and options.quote is not None and sheet.origin.unit == "line" and not options.widths
+        )
         self._nulls = Nulls(sheet, self._columns, self._options)
         self._mark = DecimalMark(sheet.origin, sheet.usual_decimal_mark)
         kinds: set[str] = set()
