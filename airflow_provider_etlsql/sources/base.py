@@ -47,8 +47,8 @@ class Origin:
 class Batch:
     """Some rows. `cells` are as the source had them; `values` have their NULLs and regional spellings resolved.
 
-    For a target that `wants_types`, `declared` has the columns whose types the source states, and `guess` tells the
-    type that the text in a place stands for.
+    `declared` has the columns whose types the source states, and `guess` tells the type that the text in a place
+    stands for.
     """
 
     origin: Origin

@@ -115,9 +115,10 @@ class ValidatedRows:
                 f"before it in {sorted(column.name for column in different)}."
             )
         for column, place in places.items():
-            if batch.types and {batch.types[place].name, column.type.name} == {"geography", "geometry"}:
+            stated = batch.declared.get(batch.names[place])
+            if stated and {stated.type.name, column.type.name} == {"geography", "geometry"}:
                 raise EtlSqlError(
-                    f"{batch.names[place]!r} is a {batch.types[place]}, whose bytes would swap x and y in a "
+                    f"{batch.names[place]!r} is a {stated.type}, whose bytes would swap x and y in a "
                     f"{column.type}. Select its AsTextZM() instead."
                 )
         return places

@@ -88,7 +88,7 @@ def simplified(values: pa.Array) -> pa.Array:
     ):
         return values.cast(pa.binary())
     if isinstance(values.type, pa.JsonType):
-        return _simplified(values.storage)
+        return simplified(values.storage)
     if isinstance(values.type, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
     return values

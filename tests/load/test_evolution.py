@@ -76,7 +76,8 @@ def test_a_type_is_chosen_from_the_whole_file(infer, monkeypatch, cells, kind, p
 
 
 def test_json_keeps_text_apart_from_numbers(infer):
-    text = '[{"a": "1", "b": 1, "c": 1.5, "d": "2024-03-25", "e": true, "f": {"g": [1]}, "h": null}, {"b": 2.5, "f": null}]'
+    text = """[{"a": "1", "b": 1, "c": 1.5, "d": "2024-03-25", "e": true, "f": {"g": [1]}, "h": null},
+        {"b": 2.5, "f": null}]"""
     assert infer(text, "f.json") == {
         "a": SHORT,
         "b": "decimal(18,4)",

@@ -214,7 +214,7 @@ def test_it_asks_and_the_option_settles_it(read, content, columns, option, expec
         ("id,t\n--,-\n1,a\n\n(2 rows affected)\n", TEXT, "says that it has 2 rows, but it has 1"),
         (workbook(s=[["id", "t"], [1, "=1+1"]]), MONEY, "'=1\\+1' is a formula without a saved result"),
         (
-            rewritten(workbook(s=[["id", "t"], [1, "=1+1"]]), b"</f><v", b"</f><v>0</v><w"),
+            rewritten(workbook(s=[["id", "t"], [1, "=1+1"]]), b"</f>", b"</f><v>0</v>"),
             MONEY,
             "without a saved result",
         ),

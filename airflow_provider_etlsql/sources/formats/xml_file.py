@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -55,7 +55,7 @@ class _Parser:
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = self._text
-        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entities
+        parser.EntityDeclHandler = parser.NotStandaloneHandler = self._refuse_entities
 
     def read(self, file: IO[Any]) -> Iterator[list[tuple[int, Element]]]:
         size = 0
@@ -120,8 +120,11 @@ class _Parser:
             raise EtlSqlError(f"{self._origin.name} has both {kinds}. Set record_path to the records' element.")
         return len(self._open) == 2
 
-    def _refuse_entities(self, name: str, *_: object) -> None:
-        raise EtlSqlError(f"{self._place} has an entity of its own, {name!r}. Entities are not expanded.")
+    def _refuse_entities(self, *_: object) -> NoReturn:
+        """Under an outside DTD, the parser would silently drop an unknown entity from an attribute."""
+        raise EtlSqlError(
+            f"{self._place} declares an entity or names a DTD. Entities are not expanded, so take it out."
+        )
 
     @property
     def _place(self) -> str:
