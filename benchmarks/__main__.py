@@ -11,6 +11,8 @@ BENCHMARKS = {
         *(
             loads.headline,
             loads.small,
+            loads.formats,
+            loads.large_formats,
             loads.varied,
             loads.more_varied,
             loads.reloads,

@@ -1,4 +1,4 @@
-"""Ways to get a CSV file from an address into a table. Each is timed from its `yield`."""
+"""Ways to get a file from an address into a table. Each is timed from its `yield`."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ def run_operator(name, **arguments):
 
     import airflow_provider_etlsql
 
-    ours = ("backends.sqlserver.backend", "load.loader", "sources.files", "sources.locations.http")
+    ours = ("backends.sqlserver.backend", "load.loader", "sources.files", "sources.api.web", "sources.formats.parquet")
     libraries = ("pandas", "mssql_python", "airflow.providers.http.hooks.http")
     for module in (*libraries, *(f"airflow_provider_etlsql.{name}" for name in ours)):
         __import__(module)  # No contender's imports are timed.
@@ -80,11 +80,20 @@ def copy_frame(connection, frame, shape, table):
 
 def pandas_bulk_copy(database, shape, url, table):
     import pandas as pd
+    import pyarrow.json
+    import pyarrow.parquet  # noqa: F401
     import pymssql  # noqa: F401
 
     yield
     types = {name: "Int64" if kind == "int" else "string" for name, kind in shape.columns.items()}
-    frame = pd.read_csv(url, dtype=types, na_values=NULLS, keep_default_na=False)
+    if url.endswith(".parquet"):
+        frame = pd.read_parquet(url, dtype_backend="numpy_nullable")
+    elif url.endswith(".jsonl"):  # Arrow's engine is pandas' fastest.
+        frame = pd.read_json(
+            io.BytesIO(urlopen(url).read()), lines=True, engine="pyarrow", dtype_backend="numpy_nullable"
+        )
+    else:
+        frame = pd.read_csv(url, dtype=types, na_values=NULLS, keep_default_na=False)
     for name in (name for name, kind in shape.columns.items() if kind.startswith("datetime")):
         frame[name] = frame[name].str.replace("T", " ")
     copy_frame(pymssql_connection(database), frame, shape, table)

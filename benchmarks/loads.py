@@ -16,13 +16,13 @@ from tests.database import Db
 MAIN = (operator, floor, pandas_bulk_copy)
 
 
-def race(case, shape, rows, contenders=MAIN, *, changed=None, embedded=False, write=None, turns=3):
+def race(case, shape, rows, contenders=MAIN, *, changed=None, embedded=False, write=None, turns=3, file="new.csv"):
     """The contenders take turns, each on a new table, and the run with the median time is reported.
 
     The table is empty, or already holds the rows, of which the share `changed` differs.
     """
     with workspace(embedded) as (database, folder), serving(folder) as url:
-        (write or shape.write)(folder / "new.csv", rows)
+        (write or shape.write)(folder / file, rows)
         if changed is not None:
             shape.write(folder / "old.csv", rows, changed)
         execute(database, shape.create("warm_up"))
@@ -33,7 +33,7 @@ def race(case, shape, rows, contenders=MAIN, *, changed=None, embedded=False, wr
                 execute(database, shape.create(table := f"t{turn}_{contender.__name__}"))
                 if changed is not None:
                     Db(database, folder).load(folder / "old.csv", table, key_columns=shape.keys)
-                runs[contender.__name__].append(measure(contender, database, shape, f"{url}/new.csv", table))
+                runs[contender.__name__].append(measure(contender, database, shape, f"{url}/{file}", table))
                 if turn == 0:
                     results[contender.__name__] = contents(database, table)
         for name, measured in runs.items():
@@ -51,6 +51,17 @@ def headline():
         "qualifying", shapes.QUALIFYING, 100_000, (operator, dlt_merge), turns=1
     )  # dlt would merge into its own first run.
     race("qualifying", shapes.QUALIFYING, 20_000, (operator, insert_rows))
+
+
+def formats():
+    for file in ("new.parquet", "new.jsonl"):
+        for rows in (100, 1_000_000):
+            race(file, shapes.QUALIFYING, rows, (operator, pandas_bulk_copy), file=file)
+
+
+def large_formats():
+    for file in ("new.parquet", "new.jsonl"):
+        race(file, shapes.QUALIFYING, 10_000_000, [operator], turns=1, file=file)
 
 
 def small():

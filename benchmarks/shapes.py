@@ -4,10 +4,12 @@ import uuid
 from dataclasses import dataclass
 from decimal import Decimal
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet
 
 from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.arrow_types import arrow_type
@@ -50,17 +52,29 @@ class Shape:
         )
 
     def write(self, path, rows, changed=0.0, step=1):
-        """Write a CSV file. A row's values follow from its number, except in the share `changed` of the rows."""
+        """Write a file in the format of its name.
+
+        A row's values follow from its number, except in the share `changed` of the rows.
+        """
+        tables = self.tables(rows, changed, step)
+        with path.open("wb") as file:
+            if path.suffix == ".parquet":
+                pyarrow.parquet.write_table(pa.concat_tables(tables), file)
+            for n, table in enumerate(tables):
+                if path.suffix == ".jsonl":
+                    file.write(msgspec.json.Encoder().encode_lines(table.to_pylist()))
+                else:
+                    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=n == 0))
+        return path
+
+    def tables(self, rows, changed=0.0, step=1):
         numbers = np.arange(rows) * step
         if self.shuffled:
             np.random.default_rng(7).shuffle(numbers)
-        with path.open("wb") as file:
-            for start in range(0, rows, _PIECE):
-                ids = numbers[start : start + _PIECE]
-                seeds = ids * 2654435761 % 1_000_003 + (ids // step % 100 < changed * 100)
-                table = pa.table({name: self._values(name, n, ids, seeds) for n, name in enumerate(self.columns)})
-                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=start == 0))
-        return path
+        for start in range(0, rows, _PIECE):
+            ids = numbers[start : start + _PIECE]
+            seeds = ids * 2654435761 % 1_000_003 + (ids // step % 100 < changed * 100)
+            yield pa.table({name: self._values(name, n, ids, seeds) for n, name in enumerate(self.columns)})
 
     def _values(self, name, n, ids, seeds):
         kind = self.columns[name]

@@ -19,7 +19,11 @@ def execute(backend, sql, parameters=()):
     elif reader.accept("EXEC", "SP_REFRESHVIEW"):
         _recreate(backend, Name.parse(reader.take().value), None)
     else:
-        _execute(backend, re.sub(r"^(ALTER TABLE .* ALTER COLUMN .*?)( NOT)? NULL;$", r"\1;", sql), parameters)
+        _execute(
+            backend,
+            re.sub(r"^(ALTER TABLE .* ALTER COLUMN .*?)( COLLATE bbf_unicode_cp1_ci_as)?( NOT)? NULL;$", r"\1;", sql),
+            parameters,
+        )
 
 
 def _recreate(backend, name, sql):

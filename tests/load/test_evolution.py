@@ -165,6 +165,7 @@ def test_a_table_is_copied_with_its_types_and_key(db):
     assert (db.columns(), db.key(), db.all()) == (db.columns("s"), ["id"], db.all("s"))
 
 
+@pytest.mark.sql_server("dm_exec_describe_first_result_set")
 def test_a_query_gives_its_types_even_without_rows(db):
     db.run(SOURCE)
     db.load(db.source(sql="SELECT id, a, b, e FROM s WHERE id > ?", parameters=[0]), **CREATE)
@@ -273,3 +274,10 @@ def test_a_masked_column_is_not_copied_to_a_new_one(db, monkeypatch):
     with pytest.raises(EtlSqlError, match="which is masked"):
         db.load(db.source(table="s"), create_table=True)
     assert db.load(db.source(table="s"), create_table=True, ignore_columns="a").created_table
+
+
+@pytest.mark.embedded
+def test_widening_restates_what_sql_server_would_otherwise_reset(db, sent):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a varchar(1) COLLATE Latin1_General_BIN2 NOT NULL)")
+    db.load("id,a\n1,ab\n", **ADD)
+    assert "ALTER TABLE [dbo].[t] ALTER COLUMN [a] varchar(100) COLLATE Latin1_General_BIN2 NOT NULL;" in sent

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.files import FileSource
 from airflow_provider_etlsql.sources.formats import json_document, json_file
+from airflow_provider_etlsql.sources.formats.json_flat import FlatShape
 from airflow_provider_etlsql.sources.locations.file import File
 from tests.database import counts
 
@@ -178,3 +179,42 @@ def test_no_records_load_nothing_and_bad_lines_can_be_set_aside(db):
     assert counts(db.load(db.file("[]", "f.json"), column_mapping={"name": "t"})) == {}
     assert counts(db.load(db.file(f"{A}\n{{oops\n{B}", "f.jsonl"), max_rejects=1)) == {"inserted": 2, "rejected": 1}
     assert db.rows("SELECT line, value FROM etlsql.rejects") == [(2, "{oops")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"id": 2, "t": "b", "n": 1.100000000000000000001, "b": false}',
+        '{"n" : -1e-7, "t": "\\"n\\": 1.5", "id": null}',
+        '{"n": "25,5"}',
+        '{"\\u006e": 2.5}',
+        '{"id": 99999999999999999999}',
+        '{"id": 2.0, "t": 1.50, "b": 0}',
+        '{"t": [1.10]}',
+        '{"n": 1.5, "n": 2.5}',
+        '{"n": 01.5}',
+        '{"n": 1.}',
+        '{"t": "\\ud800"}',
+        '{"t": "\t"}',
+        '{"other": 1}',
+        '{"id": 1} {"id": 2}',
+        '{"id": 1},',
+        "null",
+        "[]",
+        "{}",
+    ],
+)
+def test_arrows_short_cut_changes_nothing(read, monkeypatch, line):
+    def outcome():
+        text = '{"id": 1, "t": "a", "n": 1.5, "b": true}\n' * 9 + f"{line}\n"
+        try:
+            return read(text, "id decimal(38,0), t nvarchar(99), n decimal(38,30), b nvarchar(9)", "f.jsonl")
+        except EtlSqlError as error:
+            return str(error)
+
+    monkeypatch.setattr(json_file, "CHUNK", 90)
+    taken, parse = [], FlatShape.parse
+    monkeypatch.setattr(FlatShape, "parse", lambda *given: taken.append(parse(*given)) or taken[-1])
+    quick = outcome()
+    monkeypatch.setattr(FlatShape, "of", lambda _: None)
+    assert (quick, any(taken)) == (outcome(), True)

@@ -149,3 +149,9 @@ def test_another_host_gets_no_credentials_and_no_body(ids, web, new_web):
     [(path, headers)] = other.requests
     assert (path, "X-Key" in headers, bodies) == ("/b", False, [b""])
     assert [headers["X-Key"] for _, headers in web.requests] == ["secret"] * 2
+
+
+def test_lines_of_json_follow_a_link_too(web):
+    web.routes["/a.jsonl"] = [(200, {"Link": "<?2>; rel=next"}, b'{"id": 1}\n'), b'{"id": 2}\n']
+    with files_at_url(f"{web.url}/a.jsonl", requests.Session(), 5, PageOptions(), FileOptions()) as files:
+        assert [FileOptions().format_of(file.name) for file in files] == ["jsonl"] * 2

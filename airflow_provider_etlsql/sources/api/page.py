@@ -6,7 +6,6 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,7 +13,6 @@ import requests
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.formats.json_file import JsonFile
-from airflow_provider_etlsql.sources.options import FileOptions
 
 ABSENT: Any = object()
 _POINTS_ON = re.compile(r"next|continuation|has_?more|^more|^(end_?)?cursor$|^after$|^offset$", re.IGNORECASE)
@@ -34,10 +32,10 @@ class Page:
     digest: bytes  # of its records
 
     @classmethod
-    def read(cls, path: Path, name: str, response: requests.Response, options: FileOptions) -> Page:
-        file = JsonFile(path, name, options, by_line=options.file_format == "jsonl")
+    def read(cls, file: JsonFile, response: requests.Response) -> Page:
+        name = file.origin.name
         count, last, digest = 0, None, hashlib.sha256()
-        for _, records in file.chunks():
+        for _, records, _ in file.chunks(may_be_fields=False):
             count, last = count + len(records), records[-1]
             digest.update(msgspec.json.encode(records))
         if file.envelope.get("errors") or file.envelope.get("error"):
@@ -56,6 +54,10 @@ class Page:
                 or (number > 1 and _COUNTS_PAGES.search(own))
             ):
                 yield name
+
+
+def is_about_pages(header: str) -> bool:
+    return header.lower() == "link" or any(each.search(header) for each in (_POINTS_ON, _COUNTS_RECORDS, _COUNTS_PAGES))
 
 
 def value_at(value: Any, path: str) -> Any:

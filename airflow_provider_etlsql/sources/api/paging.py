@@ -16,7 +16,8 @@ import requests
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.sources.api.options import PageOptions
-from airflow_provider_etlsql.sources.api.page import ABSENT, Page, value_at
+from airflow_provider_etlsql.sources.api.page import ABSENT, Page, is_about_pages, value_at
+from airflow_provider_etlsql.sources.formats.json_file import JsonFile
 from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.locations.http import Request, fetch, public
 from airflow_provider_etlsql.sources.locations.unpack import check_size, scratch_file, unpacked
@@ -42,10 +43,21 @@ def pages(
             response = fetch(request, session, path, file_options.max_bytes, timeout, shows_its_end=is_whole)
             check_size(size := size + path.stat().st_size, public(url), file_options.max_bytes)
             files.append(File.at(path, name))
-            read = [Page.read(part.path, name, response, file_options) for part in unpacked(path, name, file_options)]
-            progress.add(read[-1].count)
-            request = pager.after(request, read[-1])
-        log.info("Downloaded %s: %s records on %s pages.", public(url), f"{pager.count:,}", len(files))
+            for part in unpacked(path, name, file_options):
+                file = JsonFile(part.path, name, file_options, by_line=not is_whole)
+                if (
+                    file.by_line
+                    and len(files) == 1
+                    and options == PageOptions()
+                    and not any(map(is_about_pages, response.headers))
+                ):
+                    request = None  # Nothing in it could lead to another page, so it is not read twice.
+                    break
+                page = Page.read(file, response)
+            if request:
+                progress.add(page.count)
+                request = pager.after(request, page)
+        log.info("Downloaded %s: %s bytes on %s pages.", public(url), f"{size:,}", len(files))
         yield files
 
 

@@ -16,6 +16,7 @@ from airflow_provider_etlsql.sources.formats.dialect import LINE_END
 from airflow_provider_etlsql.sources.formats.encoding import encoding_of
 from airflow_provider_etlsql.sources.formats.fields import too_deep
 from airflow_provider_etlsql.sources.formats.json_document import Document
+from airflow_provider_etlsql.sources.formats.json_flat import FlatShape
 from airflow_provider_etlsql.sources.formats.json_values import Careful, quickly
 from airflow_provider_etlsql.sources.formats.pieces import TextFile
 from airflow_provider_etlsql.sources.formats.records import CHUNK, Chunk, Records, Unreadable
@@ -47,8 +48,8 @@ class JsonFile:
         self._file = TextFile(path, Origin(name, encoding=encoding), options.max_line_length, None)
         self.envelope: dict[str, Any] = {}
 
-    def chunks(self) -> Iterator[Chunk]:
-        return self._lines() if self.by_line else self._document()
+    def chunks(self, may_be_fields: bool = True) -> Iterator[Chunk]:
+        return self._lines(may_be_fields) if self.by_line else self._document()
 
     def _document(self) -> Iterator[Chunk]:
         count = 0
@@ -58,13 +59,16 @@ class JsonFile:
             for records in document.chunks():
                 yield Chunk(pa.arange(count + 1, (count := count + len(records)) + 1), records)
 
-    def _lines(self) -> Iterator[Chunk]:
-        first = 1
+    def _lines(self, may_be_fields: bool) -> Iterator[Chunk]:
+        first, shape = 1, None
         for text in self._file.texts(CHUNK):
             count = text.count("\n") + (not text.endswith("\n"))
-            records = quickly(text, by_line=True)
-            if records and len(records) == count:
+            if shape and (fields := shape.parse(text, count)):
+                yield Chunk(pa.arange(first, first + count), (), fields)
+            elif (records := quickly(text, by_line=True)) and len(records) == count:
                 yield Chunk(pa.arange(first, first + count), records)
+                shape = FlatShape.of(records) if may_be_fields else None
+                may_be_fields = bool(shape)
             else:
                 lines = re.split(LINE_END, text)
                 filled = {number: line.strip() for number, line in enumerate(lines, first) if line.strip()}

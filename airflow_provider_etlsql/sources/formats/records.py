@@ -33,14 +33,19 @@ class Unreadable(NamedTuple):
     text: str | None
 
 
+class Cells(NamedTuple):
+    """A field's values, as a list or already as an array, and the types among them but None's."""
+
+    values: Any
+    kinds: set[type]
+
+
 class Chunk(NamedTuple):
+    """Some records. Flat ones may come as `fields` instead, if an earlier chunk had them all."""
+
     lines: pa.Array
     records: Sequence[Any]
-
-
-class _Cells(NamedTuple):
-    values: list[Any]
-    kinds: set[type]
+    fields: dict[str, Cells] | None = None
 
 
 class Records(Fields):
@@ -75,9 +80,9 @@ class Records(Fields):
 
     def blocks(self) -> Iterator[Block]:
         for chunk in self._chunks():
-            columns, count = self._columns(chunk), len(chunk.records)
+            columns, count = self._columns(chunk), len(chunk.lines)
             faults = list(self._faults(chunk.records))
-            found = [columns.get(name) or _Cells([None] * count, set()) for name in self.header.names]
+            found = [columns.get(name) or Cells([None] * count, set()) for name in self.header.names]
             for name, (values, kinds) in zip(self.header.names, found, strict=True):
                 for index, each in enumerate(values if Unreadable in kinds else ()):
                     faults += [Fault(index, name, each.text, each.reason)] if type(each) is Unreadable else []
@@ -101,18 +106,20 @@ class Records(Fields):
         return list(dict.fromkeys(useful))
 
     def _faults(self, records: Sequence[Any]) -> Iterator[Fault]:
-        for index, record in enumerate(records if set(map(type, records)) != {dict} else ()):
+        for index, record in enumerate(records if set(map(type, records)) - {dict} else ()):
             if type(record) is Unreadable:
                 yield Fault(index, None, record.text, record.reason)
             elif type(record) is not dict:
                 yield Fault(index, None, json_text(record, self.origin), "is not an object with named fields")
 
-    def _columns(self, chunk: Chunk) -> dict[str, _Cells]:
-        columns: dict[str, _Cells] = {}
+    def _columns(self, chunk: Chunk) -> dict[str, Cells]:
+        if chunk.fields:
+            return {name: cells for name, cells in chunk.fields.items() if cells.kinds or self._target.recognises(name)}
+        columns: dict[str, Cells] = {}
         self._flatten(chunk.records, "", columns, only_known=False)
         return columns
 
-    def _flatten(self, objects: Sequence[Any], prefix: str, columns: dict[str, _Cells], only_known: bool) -> None:
+    def _flatten(self, objects: Sequence[Any], prefix: str, columns: dict[str, Cells], only_known: bool) -> None:
         if set(map(type, objects)) != {dict}:
             objects = [each if type(each) is dict else {} for each in objects]
         keys = set[Any]().union(*objects)
@@ -122,7 +129,7 @@ class Records(Fields):
             kinds, is_known = set(map(type, values)), self._target.recognises(name)
             if kinds & {dict, NoneType} and is_opened(name, self._target):
                 if NoneType in kinds or not all(each for each in values if type(each) is dict):
-                    columns[name + _NULL_OBJECT] = _Cells([], set())
+                    columns[name + _NULL_OBJECT] = Cells([], set())
                 if dict in kinds:
                     if name.count(".") >= MAX_DEPTH:
                         raise too_deep(self.origin.name)
@@ -131,10 +138,12 @@ class Records(Fields):
                     kinds = set(map(type, values))
             kinds.discard(NoneType)
             if is_known or (kinds and not only_known):
-                self._add(columns, name, _Cells(values, kinds))
+                self._add(columns, name, Cells(values, kinds))
 
-    def _array(self, cells: _Cells) -> pa.Array:
+    def _array(self, cells: Cells) -> pa.Array:
         values, kinds = cells
+        if isinstance(values, pa.Array):
+            return values
         if kinds <= {str}:
             return pa.array(values, pa.string())
         if kinds == {int}:
@@ -153,7 +162,7 @@ class Records(Fields):
         return json_text(value, self.origin) if isinstance(value, (*_AS_JSON, msgspec.Raw)) else as_text(value)
 
 
-def _not_text(cells: _Cells, array: pa.Array) -> pa.Array:
+def _not_text(cells: Cells, array: pa.Array) -> pa.Array:
     if cells.kinds <= {str} or not pa.types.is_string(array.type):
         return pa.repeat(False, len(array))
     if str not in cells.kinds:

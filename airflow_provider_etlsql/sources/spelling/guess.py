@@ -41,8 +41,8 @@ def guess(sheet: Sheet, block: Block, n: int, options: ColumnOptions) -> SqlType
         cells = pc.utf8_trim_whitespace(cells)
         nulls += [""] if options.null_values is not None or isinstance(sheet, Fields) else NULL_MARKERS
     cells = without(cells, among(cells, nulls))
-    typed = cells.filter(block.typed[n]).drop_null() if block.typed else cells[:0]
-    spelled = (cells.filter(pc.invert(block.typed[n])) if block.typed else cells).drop_null()
+    typed = _distinct(cells.filter(block.typed[n])) if block.typed else cells[:0]
+    spelled = _distinct(cells.filter(pc.invert(block.typed[n])) if block.typed else cells)
     marks = options.decimal_separator or (".," if sheet.usual_decimal_mark == "," else ".")
 
     def of_typed(values: pa.Array) -> SqlType | None:
@@ -61,6 +61,10 @@ def guess(sheet: Sheet, block: Block, n: int, options: ColumnOptions) -> SqlType
     return reduce(joined, kinds, None)
 
 
+def _distinct(values: pa.Array) -> pa.Array:
+    return values.drop_null().unique()
+
+
 def _all(values: pa.Array, pattern: str) -> bool:
     return all(not matching(some, f"^(?:{pattern})$").false_count for some in (values[:20], values))
 
@@ -71,18 +75,16 @@ def _truth(values: pa.Array) -> SqlType | None:
 
 def _number(values: pa.Array, mark: str, is_typed: bool) -> SqlType | None:
     """Thousands count only beside fractions: 192.168.100.200 is no number. Nor is a code such as 12E34."""
-    grouped = (
-        rf"|[1-9]\d{{0,2}}([{numbers.OTHER_MARK[mark]}]\d{{3}})+" if matching(values, f"[{mark}]").true_count else ""
-    )
+    grouped = rf"|[1-9]\d{{0,2}}([{numbers.OTHER_MARK[mark]}]\d{{3}})+" if holds_any(values, mark) else ""
     exponent = r"[eE][-+]?\d{1,3}" if is_typed else r"[eE]-\d{1,3}"
     if not _all(values, rf"-?(0|[1-9]\d*{grouped})([{mark}]\d+)?({exponent})?"):
         return None
     plain = pc.utf8_ltrim(numbers.in_plain_form(values, mark)[0], "-")
     if holds_any(plain, "eE"):
-        plain = pa.array([f"{Decimal(each):f}" for each in plain.unique().to_pylist()])
-    whole, scale = (
-        pc.max(pc.binary_length(each)).as_py() for each in pc.extract_regex(plain, r"(?P<a>\d+)\.?(?P<b>\d*)").flatten()
-    )
+        plain = pa.array([f"{Decimal(each):f}" for each in plain.to_pylist()])
+    length, point = pc.binary_length(plain), pc.find_substring(plain, ".")
+    wholes = pc.if_else(pc.less(point, 0), length, point)
+    whole, scale = pc.max(wholes).as_py(), max(0, pc.max(pc.subtract(length, wholes)).as_py() - 1)
     if scale:
         return SqlType.of("decimal", whole + scale, scale) if whole + scale <= 38 else _float(values, is_typed)
     fit_bigint = whole < 19 or not convert(plain, Column("", SqlType("bigint")))[1]
