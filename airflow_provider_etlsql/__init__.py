@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from airflow_provider_etlsql.hooks.etlsql import EtlSqlHook
     from airflow_provider_etlsql.operators.approval import DeployApprovalOperator
     from airflow_provider_etlsql.operators.assets import table_asset
+    from airflow_provider_etlsql.operators.export import MssqlToFileOperator
     from airflow_provider_etlsql.operators.file_load import FileToMssqlUpsertOperator, HttpCsvToMssqlUpsertOperator
     from airflow_provider_etlsql.operators.for_each import ForEachRow
     from airflow_provider_etlsql.operators.lookup import LookupOperator
@@ -27,6 +28,7 @@ __all__ = [
     "ForEachRow",
     "HttpCsvToMssqlUpsertOperator",
     "LookupOperator",
+    "MssqlToFileOperator",
     "SchemaDeployOperator",
     "SqlToMssqlUpsertOperator",
     "StoredProcedureOperator",
@@ -41,6 +43,7 @@ _MODULES = {
     "ForEachRow": "operators.for_each",
     "HttpCsvToMssqlUpsertOperator": "operators.file_load",
     "LookupOperator": "operators.lookup",
+    "MssqlToFileOperator": "operators.export",
     "SchemaDeployOperator": "operators.schema",
     "SqlToMssqlUpsertOperator": "operators.sql_load",
     "StoredProcedureOperator": "operators.procedure",

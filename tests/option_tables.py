@@ -3,6 +3,7 @@
 import re
 
 from airflow_provider_etlsql.arguments.declare import REQUIRED, options_of
+from airflow_provider_etlsql.export.options import ExportOptions
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.schema.options import DeployOptions
@@ -12,6 +13,7 @@ from tests.support import ROOT
 PAGES = {
     ROOT / "docs" / "loading.md": LoadOptions,
     ROOT / "docs" / "files.md": FileOptions,
+    ROOT / "docs" / "exporting.md": ExportOptions,
     ROOT / "docs" / "procedures.md": CallOptions,
     ROOT / "docs" / "deploying.md": DeployOptions,
 }

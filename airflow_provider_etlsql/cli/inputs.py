@@ -8,6 +8,7 @@ import re
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from airflow_provider_etlsql.backends.connection import Database, from_connection, from_text
 from airflow_provider_etlsql.cli.flags import Connection
@@ -52,7 +53,7 @@ def sql_of(text: str) -> str:
 
 
 def files_at(source: str, max_bytes: int, http_timeout: float, downloads: ExitStack) -> list[File]:
-    scheme = found[1].lower() if (found := re.match(r"(\w{2,})://", source)) else None
+    scheme = _scheme(source)
     if scheme is None:
         paths = [source] if Path(source).is_file() else sorted(glob.glob(source, recursive=True)) or [source]
         return [File.at(Path(path)) for path in paths]
@@ -65,16 +66,34 @@ def files_at(source: str, max_bytes: int, http_timeout: float, downloads: ExitSt
         return [File.at(path, public(source))]
     if scheme not in _STORES:
         raise EtlSqlError(f"A source is a path, or starts with http, https, {', '.join(_STORES)}; not {scheme}://.")
-    if re.match(r"\w+://[^/@]*:.*@", source):  # The store's library would repeat it in its error.
+    from airflow_provider_etlsql.sources.locations.storage import matching_files
+
+    file_system, key = _opened(source, scheme, "read")
+    return matching_files(file_system, scheme, key, max_bytes, account=source.split("/")[2])
+
+
+def place_to_write(address: str) -> tuple[Any, str, str]:
+    """A file system, its protocol, and the path in it."""
+    scheme = _scheme(address) or "file"
+    if scheme not in _STORES:
+        raise EtlSqlError(f"--to is a path, or starts with {', '.join(_STORES)}; not {scheme}://.")
+    file_system, key = _opened(address if _scheme(address) else f"file://{Path(address).absolute()}", scheme, "write")
+    return file_system, scheme, key
+
+
+def _scheme(address: str) -> str | None:
+    return found[1].lower() if (found := re.match(r"(\w{2,})://", address)) else None
+
+
+def _opened(address: str, scheme: str, verb: str) -> tuple[Any, str]:
+    if re.match(r"\w+://[^/@]*:.*@", address):  # The store's library would repeat it in its error.
         raise EtlSqlError(f"Take the password out of the address. {_STORES[scheme]} reads it from the environment.")
     import fsspec
 
-    from airflow_provider_etlsql.sources.locations.storage import matching_files
-
     try:
-        file_system, key = fsspec.url_to_fs(source)
+        file_system, key = fsspec.url_to_fs(address)
     except ImportError:
-        raise EtlSqlError(f"To read {scheme}://, run: pip install {_STORES[scheme]}") from None
+        raise EtlSqlError(f"To {verb} {scheme}://, run: pip install {_STORES[scheme]}") from None
     except ValueError as error:
         raise EtlSqlError(f"Cannot open {scheme}://: {error}") from None
-    return matching_files(file_system, scheme, key, max_bytes, account=source.split("/")[2])
+    return file_system, key

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
-from airflow_provider_etlsql.cli import load, project, setup, sql
+from airflow_provider_etlsql.cli import export, load, project, setup, sql
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.redaction import without_credentials, without_values
 
@@ -28,6 +28,7 @@ def build_app() -> App:
     commands: Sequence[Callable[..., int | None]] = (
         setup.demo,
         load.load,
+        export.export,
         sql.query,
         sql.call,
         project.plan,

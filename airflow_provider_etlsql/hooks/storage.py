@@ -11,8 +11,13 @@ from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.locations.storage import matching_files
 
 
-def stored_files(path: Any, conn_id: str | None, max_bytes: int, folder: str) -> list[File]:
+def storage_path(path: Any, conn_id: str | None, folder: str) -> ObjectStoragePath:
     """A relative local path starts from `folder`."""
-    if not isinstance(path, ObjectStoragePath):
-        path = ObjectStoragePath(str(path) if "://" in str(path) else f"file://{Path(folder, path)}", conn_id=conn_id)
+    if isinstance(path, ObjectStoragePath):
+        return path
+    return ObjectStoragePath(str(path) if "://" in str(path) else f"file://{Path(folder, path)}", conn_id=conn_id)
+
+
+def stored_files(path: Any, conn_id: str | None, max_bytes: int, folder: str) -> list[File]:
+    path = storage_path(path, conn_id, folder)
     return matching_files(path.fs, path.protocol, path.path, max_bytes, path.conn_id)

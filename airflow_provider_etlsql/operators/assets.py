@@ -29,8 +29,7 @@ def with_aliases(
     arguments: Mapping[str, Any], tables: Sequence[object], mssql_conn_id: object, owner: str
 ) -> list[Any]:
     """A task's outlets, and the aliases of its tables. If any is a template or mapped, the alias is the task's own."""
-    given = arguments.get("outlets") or []
-    outlets = given if isinstance(given, list) else [given]
+    outlets = _given(arguments)
     if _ours(outlets):  # A mapped task, which is constructed as it runs: an error here would not reach its log.
         return outlets
     if all(isinstance(each, str) and "{" not in each for each in (*tables, mssql_conn_id)):
@@ -45,6 +44,22 @@ def emit(
     own = [alias for alias in _ours(outlets) if alias.name == table_asset(str(table), mssql_conn_id).name]
     for alias in own or _ours(outlets):
         context["outlet_events"][alias].add(Asset(database.asset_uri(table)), extra=extra)
+
+
+def with_file_alias(arguments: Mapping[str, Any], owner: str) -> list[Any]:
+    """A task's outlets, and the alias through which it emits its path."""
+    outlets = _given(arguments)
+    return outlets if _ours(outlets) else [*outlets, AssetAlias(_ascii(f"files of {owner}"), group=_GROUP)]
+
+
+def emit_file(context: Context, outlets: list[Any], asset: Asset, extra: dict[str, Any]) -> None:
+    for alias in _ours(outlets):
+        context["outlet_events"][alias].add(asset, extra=extra)
+
+
+def _given(arguments: Mapping[str, Any]) -> list[Any]:
+    given = arguments.get("outlets") or []
+    return given if isinstance(given, list) else [given]
 
 
 def _ours(outlets: list[Any]) -> list[AssetAlias]:

@@ -18,8 +18,10 @@ class Lineage:
     queries: list[tuple[str, str]] = field(default_factory=list)
 
     def read_file(self, url: str) -> None:
-        parts = urlsplit(url)
-        self.inputs.append((f"{parts.scheme}://{parts.netloc}" if parts.netloc else "file", parts.path))
+        self.inputs.append(_file(url))
+
+    def wrote_file(self, url: str) -> None:
+        self.outputs.append(_file(url))
 
     def read(self, address: str, table: str | None, sql: str | None) -> None:
         if table or sql:
@@ -36,6 +38,11 @@ class Lineage:
         return OperatorLineage(
             inputs=[Dataset(*each) for each in dict.fromkeys(inputs)], outputs=[Dataset(*each) for each in self.outputs]
         )
+
+
+def _file(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}" if parts.netloc else "file", parts.path
 
 
 def _dataset(address: str, schema: str, table: str, database: str = "") -> tuple[str, str]:

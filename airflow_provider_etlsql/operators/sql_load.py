@@ -86,8 +86,8 @@ class SqlToMssqlUpsertOperator(LoadOperator):
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Any]:
         from airflow_provider_etlsql.load.watermarks.incremental import Incremental
-        from airflow_provider_etlsql.load.watermarks.window import Watermark
         from airflow_provider_etlsql.sources.queries.source import Needs
+        from airflow_provider_etlsql.sources.queries.window import Watermark
 
         reshape = None
         if self.transform and not callable(self.transform):

@@ -11,11 +11,11 @@ from airflow_provider_etlsql.backends.connection import open_database
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.watermarks.incremental import Incremental
-from airflow_provider_etlsql.load.watermarks.window import Watermark
 from airflow_provider_etlsql.procedures.each import call_batch
 from airflow_provider_etlsql.procedures.snapshot import prepare
 from airflow_provider_etlsql.procedures.turns import Turn
 from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
+from airflow_provider_etlsql.sources.queries.window import Watermark
 from airflow_provider_etlsql.store import staging
 from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.store.work_schema import FORMAT, setup_batches

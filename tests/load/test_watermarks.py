@@ -8,13 +8,14 @@ import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
-from airflow_provider_etlsql.load.watermarks import checkpoints, window
+from airflow_provider_etlsql.load.watermarks import checkpoints
 from airflow_provider_etlsql.load.watermarks.incremental import Incremental
-from airflow_provider_etlsql.load.watermarks.window import Watermark
+from airflow_provider_etlsql.sources.queries import window
 from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
 from airflow_provider_etlsql.sources.queries.frames import Transform
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from airflow_provider_etlsql.sources.queries.tsql import _TsqlSession
+from airflow_provider_etlsql.sources.queries.window import Watermark
 from airflow_provider_etlsql.store.work_schema import key_of, setup_batches
 from tests.database import counts
 from tests.sources.test_query import PAIR

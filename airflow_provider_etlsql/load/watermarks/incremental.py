@@ -13,10 +13,10 @@ from airflow_provider_etlsql.load.loader import Feed, Loaded
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.watermarks import checkpoints, witnesses
-from airflow_provider_etlsql.load.watermarks.checkpoints import Mark
 from airflow_provider_etlsql.load.watermarks.identity import identify, statement_of, telling_constants
-from airflow_provider_etlsql.load.watermarks.window import Range, Watermark
+from airflow_provider_etlsql.sources.queries.marks import Mark
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Session
+from airflow_provider_etlsql.sources.queries.window import Range, Watermark
 
 log = logging.getLogger(__name__)
 

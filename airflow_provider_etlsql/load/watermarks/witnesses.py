@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.stage import Stage
-from airflow_provider_etlsql.load.watermarks.checkpoints import Witness
+from airflow_provider_etlsql.sources.queries.marks import Witness
 from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import quote
 from airflow_provider_etlsql.values.convert_array import texts_of

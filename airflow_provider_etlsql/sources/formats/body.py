@@ -72,7 +72,7 @@ class Body:
     def _repeated_headers(self, block: Block) -> list[int]:
         """Find the headers of further files that were joined to the first."""
         wanted, names = self._options.skip_repeated_header, [name for name in self._names if name]
-        if wanted is False or not self.header.record:
+        if wanted is False or not self.header.record or (self.header.is_exact and not wanted):
             return []
         spellings = {
             form.format(case(cell))
@@ -112,6 +112,8 @@ class Body:
     def _end_of_part(self, block: Block, rows: range, uncounted: int, is_last: bool) -> tuple[int, int]:
         """Return where the part's data ends, and how many rows there have been since the last stated count."""
         end, footer_rows, stated = rows.stop, self._options.footer_rows, None
+        if self.header.is_exact and not footer_rows:
+            return end, 0
         texts = {index: _text(block, index) for index in rows[-_LAST_ROWS:]}
         for index in (index for index, text in texts.items() if SERVER_ERROR.match(text)):
             raise EtlSqlError(

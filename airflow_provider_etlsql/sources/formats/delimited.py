@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from airflow_provider_etlsql.errors import EtlSqlError, excerpt
 from airflow_provider_etlsql.sources.base import Origin, Target
-from airflow_provider_etlsql.sources.formats import header, padded
+from airflow_provider_etlsql.sources.formats import exact, header, padded
 from airflow_provider_etlsql.sources.formats.dialect import LINE_END, Dialect
 from airflow_provider_etlsql.sources.formats.encoding import encoding_of
 from airflow_provider_etlsql.sources.formats.header import Record
@@ -33,6 +33,7 @@ _WEB_PAGE = re.compile(r"\s*(<!--.*?-->\s*)?<(!doctype|html|head|body|\?xml)\b",
 class Delimited:
     def __init__(self, path: Path, name: str, target: Target, options: FileOptions) -> None:
         self._target, self._options = target, options
+        self.usual_decimal_mark: str | None
         self.origin = Origin(name, encoding=options.encoding or encoding_of(path, name))
         long_delimiter = options.delimiter if len((options.delimiter or "").encode()) > 1 else None
         self._file = TextFile(path, self.origin, options.max_line_length, long_delimiter)
@@ -43,9 +44,20 @@ class Delimited:
             raise EtlSqlError(f"{name} is JSON, not a table. Only a lookup reads that, from a name that ends in .json.")
         if "\0" in sample[:2] and sample[:4].count("\0") > 1:
             raise EtlSqlError(f"{name} is binary, or UTF-16 without a byte order mark. For the latter, set encoding.")
+        self._form = exact.form_of(path, options)
+        if self._form:
+            self._lay_out_exactly(self._form)
+            return
         self._lay_out(sample, STAND_IN if long_delimiter else options.delimiter)
         self._escape_is_known = options.escape != AUTO or not self._dialect.quote
         self.usual_decimal_mark = {",": ".", ";": ","}.get(self._dialect.delimiter)
+
+    def _lay_out_exactly(self, form: exact.Form) -> None:
+        self._dialect = Dialect(form.delimiter, '"', self._options.max_columns)
+        record = next(self._dialect.records(form.header.removeprefix(exact.BOM), 1))._replace(cells=list(form.names))
+        self.header = replace(header.find([record], self._target, self._options, self.origin), is_exact=True)
+        self._file = replace(self._file, exact_header=form.header)
+        self._skipped, self._escape_is_known, self.usual_decimal_mark = record.last, True, "."
 
     def _lay_out(self, sample: str, delimiter: str | None) -> None:
         """Choose the dialect that shows the most of the target's names, and find the header."""
@@ -85,7 +97,10 @@ class Delimited:
                 )
             block = self._parsed_by_arrow(piece)
             for each in [block] if block is not None else self._parsed_by_row(piece):
-                yield self._with_long_delimiter(each)
+                if self._form and self._form.for_excel:
+                    yield replace(each, cells=list(map(exact.from_constants, each.cells)))
+                else:
+                    yield self._with_long_delimiter(each)
 
     def quotes_every_cell(self) -> bool:
         return self._quotes_every_cell
@@ -98,7 +113,7 @@ class Delimited:
 
     @cached_property
     def _quotes_every_cell(self) -> bool:
-        return all(self._dialect.quotes_every_cell(piece.data) for piece in self._pieces())
+        return not self._form and all(self._dialect.quotes_every_cell(piece.data) for piece in self._pieces())
 
     def _pieces(self) -> Iterator[Piece]:
         """Up to its first backslash before a quote or another backslash, a file reads the same either way."""

@@ -46,6 +46,7 @@ class Header:
     record: Record | None = None
     titles: Sequence[Record] = ()
     is_underlined: bool = False
+    is_exact: bool = False  # An export wrote the file, so each row is data and each text is itself.
 
 
 def score(records: Sequence[Record], target: Target, options: FileOptions) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,7 @@ class TextFile:
     origin: Origin
     max_line_length: int
     long_delimiter: str | None
+    exact_header: str | None = None  # the first line of a file that an export wrote
 
     def texts(self, size: int, skipped: int = 0) -> Iterator[str]:
         """Yield the file's text in pieces of whole lines."""
@@ -96,6 +98,8 @@ class TextFile:
             return False
 
     def _tidied(self, text: str) -> str:
+        if self.exact_header:  # It starts each of several joined files, and no row can be written like it.
+            return re.sub(f"(?m)^{re.escape(self.exact_header)}", "\n", text) if self.exact_header in text else text
         text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # as each of several joined files may start
         if not self.long_delimiter:
             return text

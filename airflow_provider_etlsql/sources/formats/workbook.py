@@ -14,11 +14,13 @@ from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.sources.base import Fault, Origin, Target
 from airflow_provider_etlsql.sources.formats import header
 from airflow_provider_etlsql.sources.formats.header import Header, Record
-from airflow_provider_etlsql.sources.formats.sheet import Block, blocks_of, stray
+from airflow_provider_etlsql.sources.formats.sheet import NULL_MARKERS, Block, blocks_of, stray
 from airflow_provider_etlsql.sources.formats.workbook_parts import Book, Cell, opened, too_long
 from airflow_provider_etlsql.sources.options import FileOptions
 
-_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")  # how Excel stores a carriage return or another control character
+_ESCAPE = re.compile(
+    "_x(00[01][0-9A-F]|005F|FFF[EF])_"
+)  # how Excel stores a carriage return or another control character
 
 
 class Workbook:
@@ -45,6 +47,8 @@ class Workbook:
         self.header = header.find(heads[self._title], target, options, self.origin)
         if options.has_header:
             self.header = _widened(self.header, heads[self._title], target, options)
+        if book.is_exact:
+            self.header, self.usual_decimal_mark = replace(self.header, is_exact=True), "."
         columns = [(name, target.column(name)) for name in self.header.names]
         self._families = [column and column.type.family for _, column in columns]
         self._by_column = [
@@ -56,8 +60,8 @@ class Workbook:
 
     def blocks(self) -> Iterator[Block]:
         with opened(self._path, self._name, self._options.max_line_length) as book:
-            rows = (row for row in _filled_rows(book, self._title) if row[0] > self.header.last)
-            records = (self._record(number, cells) for number, cells in rows)
+            rows = book.rows(self._title) if book.is_exact else _filled_rows(book, self._title)
+            records = (self._record(number, cells) for number, cells in rows if number > self.header.last)
             yield from blocks_of(records, len(self.header.names), self._options, self.origin)
 
     def _head(self, book: Book, title: str) -> list[Record]:
@@ -84,7 +88,8 @@ class Workbook:
                 typed.append(n)
             if text not in (self._by_column[n].null_values or ()) and (reason := self._fault(n, cell, text)):
                 faults.append(Fault(0, self.header.names[n], text, reason))
-        return Record(number, number, texts, size, typed=typed, faults=faults)
+        quoted = [n for n in cells if n < len(texts) and texts[n] in NULL_MARKERS] if self.header.is_exact else []
+        return Record(number, number, texts, size, quoted=quoted, typed=typed, faults=faults)
 
     def _fault(self, n: int, cell: Cell, text: str) -> str | None:
         if cell.kind == "e":
@@ -117,7 +122,7 @@ def _filled_rows(book: Book, title: str) -> Iterator[tuple[int, dict[int, Cell]]
 
 
 def _width(cells: dict[int, Cell]) -> int:
-    return 1 + max(n for n, cell in cells.items() if _is_filled(cell))
+    return 1 + max((n for n, cell in cells.items() if _is_filled(cell)), default=-1)
 
 
 def _is_filled(cell: Cell) -> bool:

@@ -18,6 +18,7 @@ from openpyxl.xml.constants import SHARED_STRINGS
 from openpyxl.xml.functions import iterparse
 
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.sources.formats.exact import WORKBOOK_COMMENT
 
 MAX_TEXT_TABLE_BYTES = 2 << 30
 
@@ -37,6 +38,7 @@ class Book:
         reader = _Reader(file, read_only=True, data_only=True, keep_links=False)
         reader.archive = _BoundedArchive(file, name, max_line_length)
         reader.read()
+        self.is_exact = reader.archive.comment == WORKBOOK_COMMENT
         self._book, self._texts = reader.wb, reader.shared_strings
         # XlsxWriter saves 0 for every formula, and asks for them all to be worked out on opening.
         self._is_uncalculated = b'fullCalcOnLoad="1"' in reader.archive.read("xl/workbook.xml")

@@ -30,7 +30,9 @@ class Nulls:
             cells = _trimmed(cells)
             return without(cells, among(cells, NULL_MARKERS if listed is None else [*listed, ""]))
         cells = without(cells, self._unlisted_nulls(block, n, column) if listed is None else among(cells, listed))
-        return pc.if_else(pc.equal(cells, _EMPTY_TEXT), "", cells) if holds_any(cells, _EMPTY_TEXT) else cells
+        if self._sheet.header.is_exact or not holds_any(cells, _EMPTY_TEXT):
+            return cells
+        return pc.if_else(pc.equal(cells, _EMPTY_TEXT), "", cells)
 
     def _unlisted_nulls(self, block: Block, n: int, column: Column) -> pa.Array:
         cells = block.cells[n]

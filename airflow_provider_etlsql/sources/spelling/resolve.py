@@ -38,7 +38,7 @@ class Spelling:
             for name, column in zip(self._names, self._columns, strict=True)
         ]
         self._families = [column.type.family if column else None for column in self._columns]
-        self._has_formulas = options.quote is not None and sheet.origin.unit == "line"
+        self._has_formulas = options.quote is not None and sheet.origin.unit == "line" and not sheet.header.is_exact
         self._nulls = Nulls(sheet, self._columns, self._options)
         self._mark = DecimalMark(sheet.origin, sheet.usual_decimal_mark)
         kinds: set[str] = set()
@@ -62,7 +62,9 @@ class Spelling:
             values[n] = pc.coalesce(plain, values[n]) if block.typed else plain
             for reason, marks in misfits.items():
                 faults += [Fault(i, cells.column, block.cells[n][i].as_py(), reason) for i in marked(marks)]
-        return values, faults + list(self._shortened_text_keys(block, values))
+        if not self._sheet.header.is_exact:
+            faults += self._shortened_text_keys(block, values)
+        return values, faults
 
     def _without_formulas(self, block: Block) -> Block:
         """Excel keeps the zeros of ="00123"."""

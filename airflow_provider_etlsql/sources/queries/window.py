@@ -1,4 +1,4 @@
-"""Which of a source's rows an incremental load reads, and where that leaves its mark."""
+"""Which of a source's rows an incremental load or export reads, and where that leaves its mark."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load.watermarks.checkpoints import Mark, Position
+from airflow_provider_etlsql.sources.queries.marks import Mark, Position
 from airflow_provider_etlsql.sources.queries.source import Session
 from airflow_provider_etlsql.values.arrow_types import sql_type
 from airflow_provider_etlsql.values.convert_value import as_text
@@ -64,13 +64,15 @@ class Range:
         self._sql, self._parameters = sql.strip().removesuffix(";"), parameters
         self.held = self.advanced = mark
         self.statement = sql, parameters
+        self.low: Any = None
+        self.is_empty = True
         if not (newest := self._newest()):
             return
-        self._sample = newest.value
+        self._sample, self.is_empty = newest.value, False
         self._parsed(newest.text)  # to refuse a column that no later load could go on from
         low, high = self._lowest(newest.value), None
         self.advanced = self.held
-        low = self._with_backfill(low)
+        low = self.low = self._with_backfill(low)
         if isinstance(newest.value, bytes):
             high = self._settled_below(low, newest.value)
             after = as_text(min(high, (int.from_bytes(newest.value) + 1).to_bytes(8)))
@@ -80,6 +82,18 @@ class Range:
         log.info("Reading %s from %s.", self._column, "the start" if low is None else as_text(low))
         sql, parameters = self._select("*", {">=": low, "<": high})
         self.statement = f"{sql} OR {self._column} IS NULL", parameters
+
+    @property
+    def horizon(self) -> Any:
+        """The lowest value that the read after `advanced` may start from, unless the source falls back."""
+        if self.is_empty:
+            return None
+        seed, position = self._parsed(self.advanced.seed), self.advanced.position
+        if position is None:
+            return seed
+        last = self._parsed([position.value, *position.floors][-1])
+        lowest = last if last is None or isinstance(last, bytes) else self._earlier(last)
+        return max((each for each in (lowest, seed) if each is not None), default=None)
 
     def _lowest(self, newest: Any) -> Any:
         """The value to read from, or None to read all."""

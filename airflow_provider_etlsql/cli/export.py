@@ -1,0 +1,43 @@
+"""`etlsql export`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from airflow_provider_etlsql.cli.flags import Connection, Json, Pairs, Text, flags_for, pairs, values_of
+from airflow_provider_etlsql.cli.inputs import database_of, place_to_write, sql_of
+from airflow_provider_etlsql.cli.output import report
+from airflow_provider_etlsql.export.options import ExportOptions
+
+ExportFlags: Any = flags_for(ExportOptions, "What is written")
+
+
+def export(
+    *,
+    to: str,
+    table: str = "",
+    sql: Text = "",
+    procedure: str = "",
+    param: Pairs = (),
+    writing: ExportFlags = ExportFlags(),
+    connection: Connection = Connection(),
+    as_json: Json = False,
+) -> None:
+    """Write a table, a query or a procedure's result to CSV, Parquet, JSON Lines or xlsx.
+
+    :param to: A path, or an s3://, abfs:// or gs:// address. Its ending gives the format.
+    :param table: A table or view.
+    :param sql: A query, or the path of a .sql file.
+    :param procedure: A procedure whose first result set is written.
+    :param param: A value for %(NAME)s, or a procedure's argument. Repeatable.
+    """
+    from airflow_provider_etlsql.export import exporter
+    from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
+    from airflow_provider_etlsql.sources.queries.tsql import TsqlReadable
+
+    database, options = database_of(connection), ExportOptions(**values_of(ExportOptions, writing))
+    selection = Selection(table or None, sql_of(sql) or None, procedure or None, dict(pairs("--param", param)) or None)
+    source = QuerySource(TsqlReadable(database, options.lock_timeout), selection)
+    result = exporter.export(source, exporter.folder_at(*place_to_write(to)), options)
+    report(as_json, asdict(result), result)

@@ -1,0 +1,1 @@
+"""Write a table, a query or a procedure's result to files."""

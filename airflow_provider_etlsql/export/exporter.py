@@ -1,0 +1,209 @@
+"""Run one export from start to finish."""
+
+from __future__ import annotations
+
+import datetime as dt
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from typing import Any, cast
+
+import pyarrow as pa
+
+from airflow_provider_etlsql.backends.reach import Reach
+from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from airflow_provider_etlsql.export.buckets import Bucket, S3Bucket
+from airflow_provider_etlsql.export.by_value import write_by_value
+from airflow_provider_etlsql.export.folder import Folder, LocalFolder
+from airflow_provider_etlsql.export.formats.base import Format
+from airflow_provider_etlsql.export.formats.delimited import Delimited
+from airflow_provider_etlsql.export.formats.json_lines import JsonLines
+from airflow_provider_etlsql.export.formats.parquet import Parquet
+from airflow_provider_etlsql.export.formats.workbook import Workbook
+from airflow_provider_etlsql.export.incremental import NewRows
+from airflow_provider_etlsql.export.options import ExportOptions, ExportResult, FileName
+from airflow_provider_etlsql.export.parts import Parts
+from airflow_provider_etlsql.export.state import END_BYTES, Part, State, how_to_reset, stamp
+from airflow_provider_etlsql.progress import Phases, Progress
+from airflow_provider_etlsql.retry import with_retries
+from airflow_provider_etlsql.sources.base import Batch, Target
+from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Session
+from airflow_provider_etlsql.store.run import Run
+from airflow_provider_etlsql.validate.prefetch import prefetch
+from airflow_provider_etlsql.values.arrow_types import arrow_type, labelled
+
+log = logging.getLogger(__name__)
+
+
+def folder_at(file_system: Any, protocol: str, path: str) -> Folder:
+    if "*" in path or "?" in path:  # It may be a signed address, so it is not shown.
+        raise EtlSqlError("The path to write must have no * or ?. To write several files, set rows_per_file.")
+    if protocol in ("", "file", "local"):
+        return LocalFolder(file_system, path)
+    return (S3Bucket if protocol.startswith("s3") else Bucket)(file_system, protocol, path)
+
+
+def export(source: QuerySource, folder: Folder, options: ExportOptions, run: Run | None = None) -> ExportResult:
+    """Publish files only once all rows are read. A transient failure starts the export again."""
+    job, phases = _Export(source, folder, options, run or Run.new()), Phases()
+    with_retries(job.attempt)
+    files = job.published
+    result = ExportResult(sum(files.values()), [folder.address(name) for name in sorted(files)], phases.total)
+    log.info("%s.", result)
+    return result
+
+
+class _EveryColumn:
+    def column(self, name: str) -> bool:
+        return True
+
+
+class _Export:
+    def __init__(self, source: QuerySource, folder: Folder, options: ExportOptions, run: Run) -> None:
+        needs = Needs(
+            "required" if options.watermark_column else "wanted", options.allow_unsteady_read, options.allow_masked
+        )
+        self._source, self._folder, self._options, self._run = replace(source, needs=needs), folder, options, run
+        self._name = options.file_name(folder.name)
+        self._changes_data = False
+        self.published: dict[str, int] = {}  # the rows of each file
+
+    def attempt(self) -> None:
+        folder = self._folder
+        with folder.turn(self._options.lock_timeout):
+            self._state = State.read(folder)
+            self._publish(self._state.pending, once=True)
+            folder.sweep()
+            self._refuse_a_second_read()
+            self._may_sweep = True
+            try:
+                self._export()
+            finally:
+                if self._may_sweep:
+                    with suppress(EtlSqlError):  # The next export sweeps too.
+                        folder.sweep()
+
+    def _export(self) -> None:
+        folder, options = self._folder, self._options
+        self._new = (
+            NewRows(self._source, options, self._state, how_to_reset(folder)) if options.watermark_column else None
+        )
+        # What the source changes is committed as it closes.
+        with replace(self._source, narrow=self._narrow).open(cast(Target, _EveryColumn())) as batches:
+            parts = self._stage(batches)
+            if self._new:
+                self._add(parts, self._new.advanced())
+            else:
+                self._replace(parts)
+
+    def _narrow(self, session: Session, sql: str, parameters: Any) -> tuple[str, Any]:
+        if self._new:
+            return self._new.narrow(session, sql, parameters)
+        if session.backend and not self._source.selection.table:
+            self._changes_data = Reach.of(session.backend, sql).changes_data
+        return sql, parameters
+
+    def _stage(self, batches: Iterator[Batch]) -> list[Part]:
+        first, options, name = next(batches), self._options, self._name
+        schema = _schema(first)
+        rows = (pa.record_batch(list(each.values), names=schema.names).cast(schema) for each in chain([first], batches))
+        if new := self._new:
+            if first.origin.doubt:
+                raise EtlSqlError(
+                    f"The read may skip rows, which the mark would then pass: {first.origin.doubt}. If nothing writes "
+                    "to the source meanwhile, set allow_unsteady_read."
+                )
+            place = _place(options.watermark_column or "", schema.names, "watermark_column")
+            rows = (new.only(batch, place) for batch in rows)
+            name = name._replace(stem=f"{name.stem}-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S%f}Z")
+        with self._folder.scratch() as scratch, prefetch(rows) as ahead:
+            parts = Parts(self._folder, scratch, name, _format(name, schema, options.excel), options)
+            tracked = Progress("rows written").track(ahead, len)
+            if options.split_by:
+                write_by_value(tracked, _place(options.split_by, schema.names, "split_by"), parts, scratch)
+            else:
+                with parts.series(even_if_empty=not new) as write:
+                    for batch in tracked:
+                        write(batch)
+        return parts.staged
+
+    def _add(self, parts: list[Part], state: State) -> None:
+        """Saving the state is the commit. From then on, any later export finishes the publishing."""
+        self._refuse_to_overwrite(parts, ours=set())
+        self._may_sweep = False
+        replace(state, pending=parts).save(self._folder)
+        self._publish(parts, once=True)
+        self._may_sweep = True
+
+    def _replace(self, parts: list[Part]) -> None:
+        """A file is noted as ours before it appears, and until it has gone."""
+        folder, state = self._folder, replace(self._state, pending=[])
+        ours = {part.name for part in state.parts if self._is_unchanged(part)}
+        noted = parts if self._options.is_split else []
+        self._refuse_to_overwrite(noted, ours)
+        if noted:
+            replace(state, parts=state.parts + noted).save(folder)
+        for name in ours - {part.name for part in parts}:
+            folder.remove(name)
+        self.published = {name: rows for name, rows in self.published.items() if name not in ours}
+        self._publish(parts, once=False)
+        final = replace(state, parts=noted, consumed_by=self._run.key if self._changes_data else None)
+        if noted or final != self._state:
+            final.save(folder)
+
+    def _publish(self, parts: list[Part], once: bool) -> None:
+        for part in parts:
+            if self._folder.publish(part.staged, part.name, once):
+                self.published[part.name] = part.rows
+
+    def _is_unchanged(self, part: Part) -> bool:
+        found = self._folder.end_of(part.name, END_BYTES)
+        return found is not None and stamp(*found) == part.stamp
+
+    def _refuse_to_overwrite(self, parts: list[Part], ours: set[str]) -> None:
+        ours = {name.lower() for name in ours}
+        for part in parts:
+            if part.name.lower() not in ours and self._folder.exists(part.name):
+                raise EtlSqlError(
+                    f"{self._folder.address(part.name)} is in the way, and is not a file that this export may replace. "
+                    "Move or delete it, or choose another path. Nothing was written."
+                )
+
+    def _refuse_a_second_read(self) -> None:
+        if self._state.consumed_by == self._run.key:
+            raise EtlSqlError(
+                f"An earlier try in this run has published {self._folder.address(self._folder.name)}, from a source "
+                "that changes data. A second read could replace those rows with others. If the source's changes were "
+                f"committed, keep the files and mark the task as successful. {how_to_reset(self._folder)}"
+            )
+
+
+def _schema(batch: Batch) -> pa.Schema:
+    names = [name.strip().lower() for name in batch.names]
+    if "" in names or len(set(names)) < len(names):
+        raise EtlSqlError(f"Each column needs a name of its own, but the names are {list(batch.names)}. Add aliases.")
+    if batch.types is None:
+        raise EtlSqlError("An export reads from SQL Server or the embedded backend, which state their columns' types.")
+    return pa.schema(
+        labelled(name, arrow_type(kind), kind) for name, kind in zip(batch.names, batch.types, strict=True)
+    )
+
+
+def _place(column: str, names: Sequence[str], argument: str) -> int:
+    folded = [name.lower() for name in names]
+    if column.lower() not in folded:
+        raise EtlSqlError(f"{argument} is {column!r}, which the result lacks.{suggest(column, names)}")
+    return folded.index(column.lower())
+
+
+def _format(name: FileName, schema: pa.Schema, for_excel: bool) -> Format:
+    match name.file_format:
+        case "parquet":
+            return Parquet(schema)
+        case "xlsx":
+            return Workbook(schema.names)
+        case "jsonl":
+            return JsonLines(name.is_gzipped)
+    return Delimited(schema.names, "\t" if name.file_format == "tsv" else ",", for_excel, name.is_gzipped)

@@ -1,0 +1,1 @@
+"""A file for each format. Each is a `base.Format`."""
