@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import calls, flows, interfaces, loads, plans
+from benchmarks import calls, exports, flows, interfaces, loads, plans
 from tests.support import SERVER
 
 BENCHMARKS = {
@@ -19,6 +19,7 @@ BENCHMARKS = {
             loads.embedded,
         ),
         *(calls.calls, flows.flows, flows.large_flow, plans.plans, interfaces.interfaces),
+        *(exports.exports, exports.large_export),
     )
 }
 
