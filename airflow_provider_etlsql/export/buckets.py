@@ -24,9 +24,9 @@ class Bucket(Folder):
         super().__init__(file_system, path)
         self.prefix = f"{protocol}://"
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, *data: bytes | memoryview) -> None:
         self._lease.check()
-        self._put(name, data)
+        self._put(name, b"".join(data))
 
     def turn(self, timeout: float) -> AbstractContextManager[None]:
         claims = f"{self.work}/.etlsql-turns"

@@ -50,7 +50,7 @@ class Folder:
         with self.errors(), suppress(FileNotFoundError):
             self._fs.rm_file(self._path(name))
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, *data: bytes | memoryview) -> None:
         raise NotImplementedError
 
     def turn(self, timeout: float) -> AbstractContextManager[None]:
@@ -94,9 +94,10 @@ class LocalFolder(Folder):
             with suppress(OSError):
                 os.rmdir(self._path(parent))
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, *data: bytes | memoryview) -> None:
         with self.errors(), self.scratch() as scratch:
-            (file := scratch / ".etlsql-new").write_bytes(data)
+            with (file := scratch / ".etlsql-new").open("wb") as stream:
+                stream.writelines(data)
             _sync(file)
             _sync(Path(self._path(self.staging)))  # What this names must last as long as it does.
             self._move(file, name)

@@ -91,7 +91,7 @@ class NewRows:
             mark=marks.stored(mark),
             horizon=self._horizon if self._horizon > -math.inf else None,
             columns=self._names,
-            digests=bytes(self._kept),
+            digests=memoryview(self._kept),
         )
 
     @property

@@ -33,13 +33,14 @@ class State:
     mark: tuple[str, str] | None = None
     horizon: float | None = None
     columns: list[str] = field(default_factory=list)  # those that the digests cover
-    digests: bytes = b""
+    digests: bytes | memoryview = b""
 
     @classmethod
     def read(cls, folder: Folder) -> State:
         if (data := folder.read(_name(folder))) is None:
             return cls()
-        line, _, digests = data.partition(b"\n")
+        end = data.find(b"\n")
+        line, digests = data[:end], memoryview(data)[end + 1 :]
         try:
             saved = json.loads(line)
             if saved.pop("format") > FORMAT:
@@ -59,7 +60,7 @@ class State:
             return
         saved = {name: value for name, value in vars(self).items() if name != "digests"}
         line = json.dumps({"format": FORMAT, "checksum": zlib.crc32(self.digests), **saved})
-        folder.write(_name(folder), f"{line}\n".encode() + self.digests)
+        folder.write(_name(folder), f"{line}\n".encode(), self.digests)
 
 
 def stamp(size: int, end: bytes) -> str:

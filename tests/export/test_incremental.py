@@ -44,12 +44,12 @@ def test_each_run_adds_a_file_of_its_new_rows(db, anywhere):
         ("decimal(20,2)", "-50000.5", "-0.1", "0.1"),
         ("date", "2020-01-01", "2024-03-03", "2024-03-04"),
         ("datetime", "2020-01-01", "2024-03-04 09:30:00.007", "2024-03-04 10:00:00.003"),
-        ("datetime2(7)", "0001-01-01", "2024-03-04 10:00:00.1234566", "2024-03-04 10:00:00.1234567"),
+        ("datetime2", "0001-01-01", "2024-03-04 10:00:00.123455", "2024-03-04 10:00:00.123456"),
         ("datetimeoffset", "2020-01-01 00:00 +00:00", "2024-03-04 11:30 +02:00", "2024-03-04 10:00 +00:00"),
     ],
 )
 def test_late_rows_get_out_and_none_repeats(db, local, kind, old, late, mark):
-    if db.embedded and kind in ("datetime2(7)", "datetimeoffset"):
+    if db.embedded and kind == "datetimeoffset":
         pytest.skip("the embedded backend lacks this type")
     db.run(f"CREATE TABLE t (id int, at {kind})")
     assert new(db, local, "at") == []

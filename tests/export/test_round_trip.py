@@ -10,13 +10,23 @@ import uuid
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from airflow_provider_etlsql.export.exporter import export
+from airflow_provider_etlsql.export.formats.cells import without_zero_fraction
+from airflow_provider_etlsql.export.options import ExportOptions
 from airflow_provider_etlsql.sources.base import Batch, Origin
+from airflow_provider_etlsql.sources.files import FileSource
+from airflow_provider_etlsql.sources.locations.file import File
+from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
+from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.types import SqlType
+from airflow_provider_etlsql.values.arrow_types import arrow_type, labelled
 from airflow_provider_etlsql.values.convert_array import convert
 from airflow_provider_etlsql.values.convert_value import as_text
 
@@ -71,7 +81,7 @@ def whole(low, high):
 def exact(digits, scale):
     def make(r):
         number = r.choice(
-            [0, 1, 1250 * 10 ** max(0, scale - 3), 10**digits - 1, r.randrange(10 ** r.randint(1, digits))]
+            [0, 1, 1250 * 10 ** max(0, scale - 3) % 10**digits, 10**digits - 1, r.randrange(10 ** r.randint(1, digits))]
         )
         return Decimal(f"{r.choice('+-') if number else ''}{number}E-{scale}")
 
@@ -131,16 +141,15 @@ VALUES = {
     "date": day,
     "time(0)": lambda r: clock(r, 0),
     "time(6)": lambda r: clock(r, 6),
-    "time(7)": lambda r: clock(r, 7),
     "smalldatetime": lambda r: f"{day(r, dt.date(1900, 1, 1), dt.date(2079, 6, 6))} {clock(r, 0)[:5]}",
     "datetime": lambda r: f"{day(r, dt.date(1753, 1, 1))} {clock(r, 0)}.{r.choice(['000', '003', '990'])}",
     "datetime2(0)": lambda r: f"{day(r)} {clock(r, 0)}",
     "datetime2(3)": lambda r: f"{day(r)} {clock(r, 3)}",
-    "datetime2(7)": lambda r: f"{day(r)} {clock(r, 7)}",
+    "datetime2": lambda r: f"{day(r)} {clock(r, 6)}",
     "datetimeoffset(0)": lambda r: zoned(r, 0),
-    "datetimeoffset(7)": lambda r: zoned(r, 7),
+    "datetimeoffset": lambda r: zoned(r, 6),
 }
-EMBEDDED_TYPES = [kind for kind in VALUES if "(7)" not in kind and "offset" not in kind]
+EMBEDDED_TYPES = [kind for kind in VALUES if "offset" not in kind]
 
 
 class Rows:
@@ -205,6 +214,32 @@ def random_rows(r, kinds, count, db):
         return made.replace("\0", "") if isinstance(made, str) and not db.embedded else made  # Babelfish has no NUL.
 
     return [[value(kind) for kind in kinds] for _ in range(count)]
+
+
+@pytest.mark.parametrize("ending", LOADED)
+def test_the_seventh_digit(local, ending):
+    """Neither test backend stores it, so the rows go from a stand-in for the server to the file reader."""
+    r, kinds = random.Random(1), {"a": "time(7)", "b": "datetime2(7)", "c": "datetimeoffset(7)"}
+    columns = {name: Column(name, SqlType.parse(kind)) for name, kind in kinds.items()}
+
+    def converted(arrays):
+        return [convert(*each)[0] for each in zip(arrays, columns.values(), strict=True)]
+
+    rows = [(clock(r, 7), f"{day(r)} {clock(r, 7)}", zoned(r, 7)) for _ in range(100)]
+    values = converted(map(texts, zip(*rows, strict=True)))
+    schema = pa.schema(labelled(each.name, arrow_type(each.type), each.type) for each in columns.values())
+    readable = MagicMock()
+    session = readable.session().__enter__()
+    session.statement.return_value = "", ()
+    session.read().__enter__.return_value = iter([pa.record_batch(values, schema=schema)])
+    options = ExportOptions(excel="excel" in ending)
+    [path] = export(QuerySource(readable, Selection("t")), local.folder(f"t.{ending}"), options).files
+    target = MagicMock(column=columns.get, recognises=columns.__contains__)
+    with FileSource([File.at(Path(path))]).open(target) as batches:
+        back = converted(list(batches)[-1].values)
+    for pair in zip(values, back, strict=True):
+        assert len({tuple(without_zero_fraction(each.cast("string")).to_pylist()) for each in pair}) == 1
+    assert not any(each.null_count for each in values)
 
 
 def test_every_type(db, local):
