@@ -74,10 +74,11 @@ def files_at(source: str, max_bytes: int, http_timeout: float, downloads: ExitSt
 
 def place_to_write(address: str) -> tuple[Any, str, str]:
     """A file system, its protocol, and the path in it."""
-    scheme = _scheme(address) or "file"
+    if (scheme := _scheme(address)) is None:
+        return _opened("file://", "file", "write")[0], "file", Path(address).absolute().as_posix()
     if scheme not in _STORES:
         raise EtlSqlError(f"--to is a path, or starts with {', '.join(_STORES)}; not {scheme}://.")
-    file_system, key = _opened(address if _scheme(address) else f"file://{Path(address).absolute()}", scheme, "write")
+    file_system, key = _opened(address, scheme, "write")
     return file_system, scheme, key
 
 

@@ -21,7 +21,7 @@ from airflow_provider_etlsql.export.parts import Parts
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"  # as Spark and Arrow read it
 OPEN_FILES, SPILL_FILES = 8, 32
 
-_LONGEST_NAME = 100
+_LONGEST_NAME, _BATCH_BYTES = 100, 4 << 20
 
 
 def write_by_value(batches: Iterable[pa.RecordBatch], place: int, parts: Parts, scratch: Path, depth: int = 0) -> None:
@@ -52,8 +52,20 @@ def write_by_value(batches: Iterable[pa.RecordBatch], place: int, parts: Parts, 
                 spills[route].write_batch(rows)
     for path in paths:
         with pa.OSFile(str(path)) as file:
-            write_by_value(pa.ipc.open_stream(file), place, parts, scratch, depth + 1)
+            write_by_value(_gathered(pa.ipc.open_stream(file)), place, parts, scratch, depth + 1)
         path.unlink()
+
+
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Each split would otherwise leave smaller batches than the one before."""
+    some, size = [], 0
+    for batch in batches:
+        some.append(batch)
+        if (size := size + batch.nbytes) >= _BATCH_BYTES:
+            yield pa.concat_batches(some)
+            some, size = [], 0
+    if some:
+        yield pa.concat_batches(some)
 
 
 def _grouped(batch: pa.RecordBatch, routes: np.ndarray) -> Iterator[tuple[int, pa.RecordBatch]]:

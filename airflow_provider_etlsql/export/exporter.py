@@ -143,6 +143,8 @@ class _Export:
         ours = {part.name for part in state.parts if self._is_unchanged(part)}
         noted = parts if self._options.is_split else []
         self._refuse_to_overwrite(noted, ours)
+        if noted and folder.exists(folder.name):
+            log.warning("%s is no part of this export, and stays beside its parts.", folder.address(folder.name))
         if noted:
             replace(state, parts=state.parts + noted).save(folder)
         for name in ours - {part.name for part in parts}:

@@ -35,7 +35,7 @@ class NewRows:
         if selection.procedure:
             raise EtlSqlError("A watermark needs a table or a query as its source, not a procedure.")
         self._options, self._state, self._reset = options, state, reset
-        self._watermark = Watermark(column, options.watermark_start, options.look_back)
+        self._watermark = Watermark(column, options.watermark_start, options.look_back, under_outliers=True)
         self._mark = marks.restored("", *state.mark) if state.mark else marks.Mark("", seed=self._watermark.start_text)
         self._source = key_of(
             source.readable.identity, selection.table, (selection.sql or "").split(), selection.parameters or None

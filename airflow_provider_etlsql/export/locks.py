@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import random
@@ -21,12 +22,14 @@ log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 60.0
 
+_MOST_TRIES = 1000
+
 
 @contextmanager
 def local_turn(work: Path, timeout: float, address: str) -> Iterator[None]:
     """The lock file goes when the turn ends, so a waiter makes sure that the one it has locked is still there."""
     path, deadline = work / ".etlsql-lock", time.monotonic() + timeout
-    while True:
+    for tries in itertools.count():
         with ExitStack() as stack:
             try:
                 work.mkdir(parents=True, exist_ok=True)
@@ -36,8 +39,8 @@ def local_turn(work: Path, timeout: float, address: str) -> Iterator[None]:
                     continue
             except filelock.Timeout:
                 raise _busy(address) from None
-            except FileNotFoundError:
-                if time.monotonic() > deadline:
+            except (FileNotFoundError, FileExistsError):  # Its last holder is tidying up.
+                if tries > _MOST_TRIES:
                     raise
                 continue
             try:
@@ -99,7 +102,8 @@ class Lease:
             for claim, content in others.items():
                 if time.monotonic() - first_seen.setdefault((claim, content), time.monotonic()) > LEASE_SECONDS:
                     self.remove(claim)
-            if time.monotonic() > deadline:
+            is_alive = len(first_seen) > len(dict(first_seen.keys()))  # A dead one is waited out, whatever the timeout.
+            if is_alive and time.monotonic() > deadline:
                 raise _busy(self.address)
             time.sleep(random.uniform(0, LEASE_SECONDS / 30))
 

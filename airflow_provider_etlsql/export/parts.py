@@ -17,6 +17,8 @@ from airflow_provider_etlsql.export.formats.base import Format, Rows
 from airflow_provider_etlsql.export.options import ExportOptions, FileName
 from airflow_provider_etlsql.export.state import END_BYTES, Part, stamp
 
+_CELLS_AT_ONCE = 100_000  # Markup can take many times the room of the values.
+
 
 class Parts:
     def __init__(self, folder: Folder, scratch: Path, name: FileName, form: Format, options: ExportOptions) -> None:
@@ -33,8 +35,12 @@ class Parts:
             file = stack.enter_context(self._file(subfolder)) if even_if_empty else None
 
             def write(batch: pa.RecordBatch) -> None:
+                step = max(1, _CELLS_AT_ONCE // batch.num_columns)
+                for start in range(0, len(batch), step):
+                    add(self._format.encode(batch.slice(start, step)))
+
+            def add(rows: Rows) -> None:
                 nonlocal file
-                rows = self._format.encode(batch) if len(batch) else ()
                 while len(rows):
                     file = file or stack.enter_context(self._file(subfolder))
                     count = self._fitting(rows, file)

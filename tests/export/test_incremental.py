@@ -97,6 +97,14 @@ def test_random_arrivals_with_outliers_and_open_writes(db, local, monkeypatch, s
 
 
 @pytest.mark.embedded
+def test_a_late_row_under_an_outlier(db, local):
+    fill(db, [1, 5000, 999_999])
+    new(db, local, look_back=10)
+    add(db, [4999])
+    assert new(db, local, look_back=10) == [4999]
+
+
+@pytest.mark.embedded
 def test_the_state_holds_only_recent_rows(db, local):
     fill(db, range(5000))
     new(db, local, look_back=10)

@@ -132,7 +132,7 @@ def test_exports_take_turns(anywhere, monkeypatch):
 def test_a_dead_exports_turn_lapses_and_a_live_ones_does_not(memory, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 0.6)
     memory.write(".etlsql/t.csv/.etlsql-turns/dead", b"1")
-    with (folder := memory.folder()).turn(10):
+    with (folder := memory.folder()).turn(0):
         with pytest.raises(TransientError, match="Another export"), memory.folder().turn(1.5):
             pytest.fail("Both have the turn.")
         monkeypatch.setattr(locks, "LEASE_SECONDS", 0)

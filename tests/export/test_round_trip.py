@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.export.exporter import export
 from airflow_provider_etlsql.export.formats.cells import without_zero_fraction
 from airflow_provider_etlsql.export.options import ExportOptions
@@ -284,7 +285,18 @@ def test_what_a_reader_would_otherwise_guess_at(db, local, columns, rows):
 
 @pytest.mark.embedded
 @pytest.mark.parametrize(
-    "names", [["a b", "c"], ["a", "b c"], ["a", 'x,"y"', "z"], ["=1+1", "@b"], ["a", "b", "-1"], ["NULL", "é\nb"]]
+    "names",
+    [
+        ["a b", "c"],
+        ["a b", "c d"],
+        ["a", "b,c"],
+        ["MAR1", "2024"],
+        ["a", "b c"],
+        ["a", 'x,"y"', "z"],
+        ["=1+1", "@b"],
+        ["a", "b", "-1"],
+        ["NULL", "é\nb"],
+    ],
 )
 def test_odd_names(db, local, names):
     create(db, ["nvarchar(9)"] * len(names), [names, ['="1"'] * len(names), [""] * len(names)], names)
@@ -298,6 +310,21 @@ def test_joined_files_lose_their_headers_but_no_row_like_one(db, local, excel):
     local.export(db, rows_per_file=1, excel=excel)
     db.load(b"".join(map(local.read, local.names())), "back", mode="append")
     assert contents(db, "back") == contents(db, "t")
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("header", ['\ufeff"c 0","c 1"', '\ufeff"c0","c1"', '"c 0",c1', 'c0,"c1"', '"c0",c1\r'])
+def test_other_writers_headers_are_not_taken_for_an_exports(db, header):
+    db.run("CREATE TABLE t (c0 nvarchar(9), c1 int)")
+    with pytest.raises(EtlSqlError, match="looks like a total"):
+        db.load(f"{header}\na,1\nTotal,1\n", mode="append")
+
+
+@pytest.mark.embedded
+def test_nor_is_one_column_that_is_quoted_throughout(db):
+    db.run("CREATE TABLE t (c0 nvarchar(9))")
+    db.load('\ufeff"c0"\n"a"\n""\n', mode="append")
+    assert set(db.all()) == {("a",), (None,)}
 
 
 @pytest.mark.embedded

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import string
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -11,12 +10,9 @@ import pyarrow.compute as pc
 from airflow_provider_etlsql.export.formats import cells
 from airflow_provider_etlsql.export.formats.base import Lines
 from airflow_provider_etlsql.sources.formats import exact
-from airflow_provider_etlsql.sources.formats.sheet import NULL_MARKERS
 from airflow_provider_etlsql.tsql.types import SqlType
-from airflow_provider_etlsql.values.arrays import among, holds_only, matching
+from airflow_provider_etlsql.values.arrays import matching
 
-_NEEDS_QUOTES = r'[",;\pC]|^\pZ|\pZ$'  # Many regions' Excel splits at a semicolon.
-_PLAIN = string.ascii_letters + string.digits + "-+.:/_@"
 _LONGEST_FORMULA = 8_192
 
 
@@ -43,10 +39,7 @@ class Delimited(Lines):
             texts = _for_excel(texts, kind, name)
         elif kind.family not in ("text", "other"):
             return texts
-        marks = among(texts, NULL_MARKERS)
-        if not holds_only(texts, _PLAIN):
-            marks = pc.or_(marks, matching(texts, _NEEDS_QUOTES))
-        return cells.where(marks, texts, exact.quoted)
+        return cells.where(exact.needs_quotes(texts), texts, exact.quoted)
 
 
 def _for_excel(texts: pa.Array, kind: SqlType, name: str) -> pa.Array:

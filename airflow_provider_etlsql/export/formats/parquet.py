@@ -29,16 +29,17 @@ class Parquet(Format):
 
     @contextmanager
     def writer(self, file: IO[bytes]) -> Iterator[Write]:
-        group: list[pa.RecordBatch] = []
+        group, sizes = list[pa.RecordBatch](), list[int]()
 
         def flush() -> None:
             if group:
                 writer.write_table(pa.Table.from_batches(group))
-                group.clear()
+                del group[:], sizes[:]
 
         def write(batch: pa.RecordBatch) -> None:
             group.append(batch)
-            if len(group) == _GROUP_BATCHES or sum(each.get_total_buffer_size() for each in group) >= _GROUP_BYTES:
+            sizes.append(batch.nbytes)
+            if len(group) == _GROUP_BATCHES or sum(sizes) >= _GROUP_BYTES:
                 flush()
 
         with pyarrow.parquet.ParquetWriter(file, self._schema) as writer:

@@ -1,22 +1,25 @@
 """How an export marks its files, so that a load takes them as they stand and guesses nothing.
 
-Delimited text has no room for a mark but its header's quotes. An export quotes a plain first name and no other plain
-name, which no usual writer does. A header that cannot show this is quoted whole, after a byte order mark.
+Delimited text has no room for a mark but its header's quotes. Of the names that need none, an export quotes only the
+first plain one, which no usual writer does. A header that cannot show this is quoted whole, after a byte order mark.
 """
 
 from __future__ import annotations
 
-import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_etlsql.sources.formats.dialect import Dialect
+from airflow_provider_etlsql.sources.formats.header import Record
+from airflow_provider_etlsql.sources.formats.sheet import NULL_MARKERS
 from airflow_provider_etlsql.sources.options import AUTO, FileOptions
-from airflow_provider_etlsql.values.arrays import holds_any, matching
+from airflow_provider_etlsql.values.arrays import among, holds_any, holds_only, marked, marks_at, matching
 
 BOM = "\ufeff"
 WORKBOOK_COMMENT = b"etlsql export 1"  # on the zip file. Excel drops it when it saves.
@@ -27,8 +30,8 @@ CHANGED_BY_EXCEL = (  # what it would run, or take for a number, a date, a truth
     r"|(?i)^ *(?:true|false|#[a-z/0]+[!?]?) *$"
 )
 
-_PLAIN_NAME = re.compile(r"(?!NULL$)[A-Za-z_]\w*")
-_HEADER_BYTES = 2 << 20
+_PLAIN = string.ascii_letters + string.digits + "-+.:/_@"
+_HEADER_BYTES, _SAMPLE_ROWS = 2 << 20, 20
 
 
 @dataclass(frozen=True)
@@ -39,15 +42,15 @@ class Form:
 
     @property
     def header(self) -> str:
-        plain = [bool(_PLAIN_NAME.fullmatch(name)) for name in self.names]
-        is_telling = plain[0] and any(plain[1:])
-        bare = pa.array([is_telling and n > 0 and each for n, each in enumerate(plain)])
-        cells = pa.array(self.names, pa.string())
-        if self.for_excel:
-            is_formula = pc.and_not(matching(cells, CHANGED_BY_EXCEL), pa.array(plain))
-            cells = pc.if_else(is_formula if is_telling else True, as_constants(cells), cells)
-        line = self.delimiter.join(pc.if_else(bare, cells, quoted(cells)).to_pylist())
-        return f"{BOM if self.for_excel or not is_telling else ''}{line}\n"
+        names = pa.array(self.names, pa.string())
+        constants = as_constants(names) if self.for_excel else names
+        cells = pc.if_else(matching(names, CHANGED_BY_EXCEL), constants, names)
+        bare = marked(pc.invert(needs_quotes(cells)))
+        if len(bare) < 2:
+            return f"{BOM}{self.delimiter.join(quoted(constants).to_pylist())}\n"
+        bare.remove(next((n for n in bare if self.names[n].isidentifier()), bare[0]))
+        line = self.delimiter.join(pc.if_else(marks_at(bare, len(cells)), cells, quoted(cells)).to_pylist())
+        return f"{BOM if self.for_excel else ''}{line}\n"
 
 
 def form_of(path: Path, options: FileOptions) -> Form | None:
@@ -55,15 +58,30 @@ def form_of(path: Path, options: FileOptions) -> Form | None:
     if (options.quote_character, options.header_row or 1, options.has_header) != ('"', 1, True):
         return None
     with path.open("rb") as file:
-        head = file.read(_HEADER_BYTES).decode(errors="replace")
-    if options.escape not in (AUTO, None, '"') or not head.startswith(('"', f'{BOM}"')):
+        head = (data := file.read(_HEADER_BYTES)).decode(errors="replace")
+    if options.escape not in (AUTO, None, '"') or '"' not in head.partition("\n")[0]:
         return None
     for delimiter in (each for each in ",\t" if options.delimiter in (None, each)):
-        cells = next(Dialect(delimiter, '"', options.max_columns).records(head.removeprefix(BOM), 1)).cells
-        for form in (Form(from_constants(pa.array(cells)).to_pylist(), delimiter, True), Form(cells, delimiter, False)):
-            if head.startswith(form.header):
-                return form
+        dialect = Dialect(delimiter, '"', options.max_columns)
+        first, *rows = islice(dialect.records(head.removeprefix(BOM), 1), _SAMPLE_ROWS)
+        unwrapped = from_constants(pa.array(first.cells)).to_pylist()
+        for form in (Form(unwrapped, delimiter, True), Form(first.cells, delimiter, False)):
+            if head.startswith(header := form.header):
+                whole_rows = rows if len(data) < _HEADER_BYTES else rows[:-1]
+                rows = [row for row in whole_rows if row.text and f"{row.text}\n" != header]
+                return form if len(first.quoted) < len(first.cells) or _quote_sparingly(rows, form) else None
     return None
+
+
+def _quote_sparingly(rows: Sequence[Record], form: Form) -> bool:
+    """Other programs write a header that is quoted whole too, but they go on to quote cells that need no quotes."""
+    in_quotes = pa.array([row.cells[n] for row in rows for n in row.quoted], pa.string())
+    return not needs_quotes(in_quotes).false_count and all(len(row.cells) == len(form.names) for row in rows)
+
+
+def needs_quotes(texts: pa.Array) -> pa.Array:
+    marks = among(texts, NULL_MARKERS)
+    return marks if holds_only(texts, _PLAIN) else pc.or_(marks, matching(texts, r'[",;\pC]|^\pZ|\pZ$'))
 
 
 def quoted(texts: pa.Array) -> pa.Array:

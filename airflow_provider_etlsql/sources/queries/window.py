@@ -40,6 +40,7 @@ class Watermark:
     name: str | None = None
     reload_if_emptied: bool = True
     backfill: bool = False
+    under_outliers: bool = False  # Look back from the values below a possible outlier too, in every read.
 
     def __post_init__(self) -> None:
         back = self.look_back
@@ -72,6 +73,8 @@ class Range:
         self._parsed(newest.text)  # to refuse a column that no later load could go on from
         low, high = self._lowest(newest.value), None
         self.advanced = self.held
+        if watermark.under_outliers and self.held.position and self.held.position.floors[1:]:
+            low = self.horizon
         low = self.low = self._with_backfill(low)
         if isinstance(newest.value, bytes):
             high = self._settled_below(low, newest.value)
