@@ -27,7 +27,10 @@ _MOST_TRIES = 1000
 
 @contextmanager
 def local_turn(work: Path, timeout: float, address: str) -> Iterator[None]:
-    """The lock file goes when the turn ends, so a waiter makes sure that the one it has locked is still there."""
+    """The lock file goes when the turn ends, so a waiter makes sure that it has locked the current one.
+
+    Older versions of filelock do not.
+    """
     path, deadline = work / ".etlsql-lock", time.monotonic() + timeout
     for tries in itertools.count():
         with ExitStack() as stack:

@@ -172,6 +172,16 @@ def test_a_state_that_cannot_be_trusted(db, local, change, message):
         new(db, local)
 
 
+@pytest.mark.embedded
+def test_files_that_could_not_be_published_wait_for_the_next_export(db, local, monkeypatch):
+    fill(db, [1])
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", lambda file, to: file.rename(to if ".etlsql" in str(to) else "/no/such/folder"))
+        with pytest.raises(EtlSqlError, match="Cannot write"):
+            new(db, local)
+    assert (local.export(db, watermark_column="id").rows, local.ids()) == (1, [1])
+
+
 def killed_at(step, place, action, monkeypatch):
     """Let so many changes to the store happen and no more, not even those that would tidy up."""
     count = itertools.count()

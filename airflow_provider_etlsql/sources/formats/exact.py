@@ -69,14 +69,15 @@ def form_of(path: Path, options: FileOptions) -> Form | None:
             if head.startswith(header := form.header):
                 whole_rows = rows if len(data) < _HEADER_BYTES else rows[:-1]
                 rows = [row for row in whole_rows if row.text and f"{row.text}\n" != header]
-                return form if len(first.quoted) < len(first.cells) or _quote_sparingly(rows, form) else None
+                return form if len(first.quoted) < len(first.cells) or _are_as_exported(rows, form) else None
     return None
 
 
-def _quote_sparingly(rows: Sequence[Record], form: Form) -> bool:
-    """Other programs write a header that is quoted whole too, but they go on to quote cells that need no quotes."""
-    in_quotes = pa.array([row.cells[n] for row in rows for n in row.quoted], pa.string())
-    return not needs_quotes(in_quotes).false_count and all(len(row.cells) == len(form.names) for row in rows)
+def _are_as_exported(rows: Sequence[Record], form: Form) -> bool:
+    """Other programs write a header or a title that is quoted whole too, but they go on to quote by other rules."""
+    cells = [(cell, n in row.quoted) for row in rows for n, cell in enumerate(row.cells) if cell not in NULL_MARKERS]
+    needed = needs_quotes(pa.array([cell for cell, _ in cells], pa.string())).to_pylist()
+    return needed == [has_quotes for _, has_quotes in cells] and all(len(row.cells) == len(form.names) for row in rows)
 
 
 def needs_quotes(texts: pa.Array) -> pa.Array:
