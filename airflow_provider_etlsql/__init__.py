@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from airflow_provider_etlsql.hooks.etlsql import EtlSqlHook
     from airflow_provider_etlsql.operators.approval import DeployApprovalOperator
     from airflow_provider_etlsql.operators.assets import table_asset
+    from airflow_provider_etlsql.operators.export import MssqlToFileOperator
     from airflow_provider_etlsql.operators.file_load import FileToMssqlUpsertOperator
     from airflow_provider_etlsql.operators.for_each import ForEachRow
     from airflow_provider_etlsql.operators.http_load import HttpCsvToMssqlUpsertOperator, HttpJsonToMssqlUpsertOperator
@@ -29,6 +30,7 @@ __all__ = [
     "HttpCsvToMssqlUpsertOperator",
     "HttpJsonToMssqlUpsertOperator",
     "LookupOperator",
+    "MssqlToFileOperator",
     "SchemaDeployOperator",
     "SqlToMssqlUpsertOperator",
     "StoredProcedureOperator",
@@ -44,6 +46,7 @@ _MODULES = {
     "HttpCsvToMssqlUpsertOperator": "operators.http_load",
     "HttpJsonToMssqlUpsertOperator": "operators.http_load",
     "LookupOperator": "operators.lookup",
+    "MssqlToFileOperator": "operators.export",
     "SchemaDeployOperator": "operators.schema",
     "SqlToMssqlUpsertOperator": "operators.sql_load",
     "StoredProcedureOperator": "operators.procedure",

@@ -98,7 +98,7 @@ def place_at(source: str) -> Place:
     try:
         file_system, key = fsspec.url_to_fs(source)
     except ImportError:
-        raise EtlSqlError(f"To read {scheme}://, run: pip install {_STORES[scheme]}") from None
+        raise EtlSqlError(f"To use {scheme}://, run: pip install {_STORES[scheme]}") from None
     except ValueError as error:
         raise EtlSqlError(f"Cannot open {scheme}://: {error}") from None
     return Place(file_system, scheme, key, account=source.partition("://")[2].partition("/")[0])

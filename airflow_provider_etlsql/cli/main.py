@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
-from airflow_provider_etlsql.cli import copy, load, project, setup, sql
+from airflow_provider_etlsql.cli import copy, export, load, project, setup, sql
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.redaction import without_credentials, without_values
 
@@ -29,6 +29,7 @@ def build_app() -> App:
         setup.demo,
         load.load,
         copy.copy,
+        export.export,
         load.infer,
         sql.query,
         sql.call,

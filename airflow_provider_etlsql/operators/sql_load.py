@@ -75,8 +75,8 @@ class SqlToMssqlUpsertOperator(LoadOperator):
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Any]:
         from airflow_provider_etlsql.load.watermarks.incremental import Incremental
-        from airflow_provider_etlsql.load.watermarks.window import Watermark
         from airflow_provider_etlsql.sources.queries.source import Needs
+        from airflow_provider_etlsql.sources.queries.window import Watermark
 
         needs = Needs(
             mode_of(options).steady_read,

@@ -13,7 +13,7 @@ from airflow_provider_etlsql.load.evolution import planning
 from airflow_provider_etlsql.load.evolution.planning import inferred
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.watermarks.incremental import Incremental
-from airflow_provider_etlsql.load.watermarks.window import Watermark
+from airflow_provider_etlsql.sources.queries.window import Watermark
 from airflow_provider_etlsql.sources.files import FileSource
 from airflow_provider_etlsql.sources.formats import pieces
 from airflow_provider_etlsql.sources.frames import Transform

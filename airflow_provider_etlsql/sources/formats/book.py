@@ -27,6 +27,8 @@ UNCALCULATED = Cell("=", "f")
 
 
 class Book(Protocol):
+    is_exact: bool  # written by an export, and not saved since
+
     def titles(self, hidden_too: bool) -> list[str]: ...
 
     def rows(self, title: str) -> Iterator[tuple[int, dict[int, Cell]]]:

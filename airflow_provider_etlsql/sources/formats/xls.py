@@ -26,6 +26,8 @@ _PASSWORD = "is protected by a password. Save it without one."
 
 
 class XlsBook:
+    is_exact = False
+
     def __init__(self, path: Path, name: str, encoding: str | None) -> None:
         stream = _stream(path, name)
         kinds = set(takewhile(lambda kind: kind != biffh.XL_EOF, _kinds_of_records(stream)))

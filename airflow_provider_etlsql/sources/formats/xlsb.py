@@ -35,6 +35,8 @@ _MARKUP_BYTES = 16 << 20  # what a row may have beside its text
 
 
 class XlsbBook:
+    is_exact = False
+
     def __init__(self, archive: zipfile.ZipFile, name: str, max_line_length: int) -> None:
         self._archive, self._name, self._max_line_length = archive, name, max_line_length
         self._members = {member.filename.lower(): member for member in archive.infolist()}

@@ -15,9 +15,10 @@ from openpyxl.xml.constants import SHARED_STRINGS
 from openpyxl.xml.functions import iterparse
 
 from airflow_provider_etlsql.sources.formats.book import Cell, check_text_table, too_long
+from airflow_provider_etlsql.sources.formats.exact import WORKBOOK_COMMENT
 
 _MARKUP_BYTES, _MOST_TAGS = 16 << 20, 1_000_000  # what a row, or a part without rows, may have beside its text
-_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")  # how Excel stores a carriage return or another control character
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")  # how Excel stores a control character
 _ROW_END = re.compile(rb"</(?:\w+:)?(?:row|si)>|<(?:\w+:)?row\b[^<>]*/>")
 
 
@@ -26,6 +27,7 @@ class XlsxBook:
         reader = _Reader(file, read_only=True, data_only=True, keep_links=False)
         reader.archive = _BoundedArchive(file, name, max_line_length)
         reader.read()
+        self.is_exact = reader.archive.comment == WORKBOOK_COMMENT
         self._book, self._texts = reader.wb, reader.shared_strings
         # XlsxWriter saves 0 for every formula, and asks for them all to be worked out on opening.
         self._is_uncalculated = b'fullCalcOnLoad="1"' in reader.archive.read("xl/workbook.xml")
