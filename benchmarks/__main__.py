@@ -20,7 +20,7 @@ BENCHMARKS = {
             loads.large,
             loads.embedded,
         ),
-        *(calls.calls, flows.flows, flows.large_flow, plans.plans, interfaces.interfaces),
+        *(calls.calls, flows.flows, flows.large_flow, flows.hook_reads, plans.plans, interfaces.interfaces),
         *(exports.exports, exports.large_export),
     )
 }

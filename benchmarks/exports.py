@@ -1,6 +1,7 @@
 """Exports, beside pandas."""
 
 import warnings
+from statistics import median_low
 
 import pyarrow.csv
 import pyarrow.parquet
@@ -40,21 +41,23 @@ def _rows(path):
     return table.cast(pyarrow.schema(types)).sort_by("id")
 
 
-def _exports(rows, contenders):
+def _exports(rows, contenders, turns=3):
     with workspace() as (database, folder):
         execute(database, ORDERS.create("orders"))
         Db(database, folder).load(ORDERS.write(folder / "orders.csv", rows), "orders")
         for ending in ("parquet", "csv"):
             paths = [folder / f"{contender.__name__}.{ending}" for contender in contenders]
             for contender, path in zip(contenders, paths, strict=True):
-                report(f"export to {ending}", contender.__name__, rows, *measure(contender, database, path))
+                runs = [measure(contender, database, path) for _ in range(turns)]
+                report(f"export to {ending}", contender.__name__, rows, *median_low(runs))
             assert all(_rows(path).equals(_rows(paths[0])) for path in paths[1:])
         assert pyarrow.parquet.read_metadata(folder / "operator.parquet").num_rows == rows
 
 
 def exports():
-    _exports(10**6, [operator, read_sql])
+    for rows in (100, 10**6):
+        _exports(rows, [operator, read_sql])
 
 
 def large_export():
-    _exports(10**7, [operator])
+    _exports(10**7, [operator], turns=1)

@@ -1,6 +1,7 @@
 """The full-name data flow and a lookup, beside Airflow's and pandas' own ways."""
 
 import warnings
+from statistics import median_low
 
 from benchmarks.contenders import copy_frame, pymssql_connection, run_operator, stock_connection
 from benchmarks.harness import contents, execute, measure, report, workspace
@@ -64,6 +65,38 @@ def get_records(database, rows):
     hook = MsSqlHook(stock_connection(database))
     yield
     assert len(hook.get_records(CUSTOMERS.format(rows))) == rows
+
+
+def _hook_read(method):
+    from airflow_provider_etlsql import EtlSqlHook
+
+    __import__("airflow_provider_etlsql.sources.frames")
+    __import__("airflow_provider_etlsql.sources.queries.tsql")
+    yield
+    assert len(getattr(EtlSqlHook(), method)("SELECT * FROM customers")) == 10**6
+
+
+def get_arrow(_):
+    yield from _hook_read("get_arrow")
+
+
+def get_df(_):
+    yield from _hook_read("get_df")
+
+
+def read_sql(database):
+    import pandas as pd
+
+    warnings.simplefilter("ignore")
+    yield
+    assert len(pd.read_sql("SELECT * FROM customers", pymssql_connection(database))) == 10**6
+
+
+def hook_reads():
+    with workspace() as (database, folder):
+        make_customers(database, folder, 10**6)
+        for contender in (get_arrow, get_df, read_sql):
+            report("read", contender.__name__, 10**6, *median_low(measure(contender, database) for _ in range(3)))
 
 
 def _flows(rows, contenders):

@@ -17,6 +17,8 @@ from benchmarks.jobs import full_names, jobs
 from tests.live_airflow import free_port, live_airflow
 from tests.support import ROOT, run_cli
 
+LOADED = ("small", "large", "from_parquet", "from_json")
+
 
 def execute_job(_, name, project, url):
     os.environ["AIRFLOW_CONN_F1_DATA"] = url
@@ -60,9 +62,9 @@ def scheduler(database, project, url):
 def _make_tables(database, folder):
     calls.make_accounts(database, folder, 50_000)
     flows.make_customers(database, folder, 10**6)
-    execute(database, flows.NAMES.create("names"), *map(shapes.QUALIFYING.create, ("small", "large")))
-    for name, rows in (("small", 100), ("large", 10**6)):
-        shapes.QUALIFYING.write(folder / f"{name}.csv", rows)
+    execute(database, flows.NAMES.create("names"), *map(shapes.QUALIFYING.create, LOADED))
+    for file in ("small.csv", "large.csv", "from_parquet.parquet", "from_json.jsonl"):
+        shapes.QUALIFYING.write(folder / file, 100 if file == "small.csv" else 10**6)
 
 
 def _run_jobs(interface, embedded):
@@ -80,11 +82,11 @@ def _run_jobs(interface, embedded):
                 for name in ("calls", "one_task_loop"):
                     report(f"{name}, median of three", "scheduler", 50_000, median(run(name, None) for _ in range(3)))
                 calls.assert_called(database, 50_000, 7)
-        return {table: contents(database, table) for table in ("small", "large", "names")}
+        return {table: contents(database, table) for table in (*LOADED, "names")}
 
 
 def interfaces():
     for embedded in (False, True):
         by_operator, by_command, scheduled = (_run_jobs(each, embedded) for each in (operator, command, scheduler))
-        assert [rows for rows, _ in scheduled.values()] == [100, 10**6, 10**6]
+        assert [rows for rows, _ in scheduled.values()] == [100, *[10**6] * 4]
         assert by_operator == scheduled == by_command | {"names": scheduled["names"]}

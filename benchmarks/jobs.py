@@ -24,9 +24,15 @@ def full_names():
 def jobs(project, url, transform=None):
     """Only the processes that run a task pass `full_names()`, because that imports Airflow."""
 
-    def load(name, rows):
-        arguments = {"http_conn_id": "f1_data", "endpoint": f"{name}.csv", "table": name}
-        return Job(rows, "HttpCsvToMssqlUpsertOperator", arguments, ("load", f"{url}/{name}.csv", "--table", name))
+    def load(name, rows, ending="csv"):
+        arguments = {"http_conn_id": "f1_data", "endpoint": (file := f"{name}.{ending}"), "table": name}
+        return Job(rows, "HttpCsvToMssqlUpsertOperator", arguments, ("load", f"{url}/{file}", "--table", name))
+
+    def export(table, rows):
+        path = str(Path(project).with_name(f"{table}-out.parquet"))
+        return Job(
+            rows, "MssqlToFileOperator", {"table": table, "path": path}, ("export", "--table", table, "--to", path)
+        )
 
     lookup = CUSTOMERS.format(20_000)
     flow = {"source_table": "customers", "transform": transform, "transform_whole": False, "table": "names"}
@@ -37,6 +43,10 @@ def jobs(project, url, transform=None):
         ),
         "small_load": load("small", 100),
         "large_load": load("large", 10**6),
+        "parquet_load": load("from_parquet", 10**6, "parquet"),
+        "json_load": load("from_json", 10**6, "jsonl"),
+        "small_export": export("small", 100),
+        "large_export": export("large", 10**6),
         "data_flow": Job(10**6, "SqlToMssqlUpsertOperator", flow),
         "lookup": Job(20_000, "LookupOperator", {"sql": lookup}, ("query", lookup)),
         "calls": Job(

@@ -4,15 +4,19 @@ import re
 
 from airflow_provider_etlsql.arguments.declare import REQUIRED, options_of
 from airflow_provider_etlsql.export.options import ExportOptions
+from airflow_provider_etlsql.load.drops.options import DropOptions
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.procedures.options import CallOptions
 from airflow_provider_etlsql.schema.options import DeployOptions
+from airflow_provider_etlsql.sources.api.options import PageOptions
 from airflow_provider_etlsql.sources.options import FileOptions
 from tests.support import ROOT
 
 PAGES = {
     ROOT / "docs" / "loading.md": LoadOptions,
     ROOT / "docs" / "files.md": FileOptions,
+    ROOT / "docs" / "apis.md": PageOptions,
+    ROOT / "docs" / "drop-folders.md": DropOptions,
     ROOT / "docs" / "exporting.md": ExportOptions,
     ROOT / "docs" / "procedures.md": CallOptions,
     ROOT / "docs" / "deploying.md": DeployOptions,

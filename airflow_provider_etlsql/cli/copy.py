@@ -72,8 +72,8 @@ def copy(
     from airflow_provider_etlsql.load.loader import load
     from airflow_provider_etlsql.load.schema_copy import load_all
     from airflow_provider_etlsql.load.watermarks.incremental import Incremental
-    from airflow_provider_etlsql.sources.queries.window import Watermark
     from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
+    from airflow_provider_etlsql.sources.queries.window import Watermark
 
     database, given, run = database_of(connection), values_of(LoadOptions, writing), Run.new(run_id)
     options = LoadOptions(**{"table": "", **given}).with_scripts(sql_of)

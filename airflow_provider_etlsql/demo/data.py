@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 F1_FILES = [f"{name}.csv" for name in ("qualifying", "drivers", "circuits", "races", "results", "constructors")]
-ACCOUNTS, CUSTOMERS = 50_000, 1_000
+ACCOUNTS, CUSTOMERS, ORDERS = 50_000, 1_000, 5_000
 
 _NULL = "\\N"
 _SYLLABLES = "ba bel cor da dri el fen ga hal io jor ka lin mé mor na ol pra qui ros sö ta ul ven wy za".split()
@@ -25,6 +25,7 @@ _HEADERS = {
     "time milliseconds fastestLap rank fastestLapTime fastestLapSpeed statusId",
     "accounts": "CustomerCode Balance",
     "customers": "CustomerID Title FirstName MiddleName LastName Suffix CompanyName",
+    "orders": "order_id customer_code ordered total",
 }
 
 Row = Sequence[object]
@@ -46,6 +47,7 @@ def write_all(folder: Path) -> None:
         "results": (_result(n, *entry) for n, entry in enumerate(grids, 1)),
         "accounts": ((f"A{n:05}", f"{rng.uniform(-500, 25_000):.2f}") for n in range(1, ACCOUNTS + 1)),
         "customers": (_customer(rng, n) for n in range(1, CUSTOMERS + 1)),
+        "orders": (_order(rng, n) for n in range(1, ORDERS + 1)),
     }
     for name, rows in tables.items():
         with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
@@ -103,3 +105,8 @@ def _result(n: int, race: int, driver: int, position: int, best: int) -> Row:
 def _customer(rng: random.Random, n: int) -> Row:
     title, middle = rng.choice(["Mr.", "Ms.", "Dr.", _NULL]), rng.choice([f"{_word(rng)[0]}.", _NULL])
     return n, title, _word(rng), middle, _word(rng), rng.choice(["Jr.", *[_NULL] * 9]), f"{_word(rng)} Cycles"
+
+
+def _order(rng: random.Random, n: int) -> Row:
+    day = dt.date(2026, 1, 1) + dt.timedelta(days=n // 20)
+    return n, f"{rng.randrange(ACCOUNTS):05}", day, f"{rng.uniform(5, 900):.2f}"

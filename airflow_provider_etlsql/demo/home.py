@@ -36,6 +36,10 @@ class Home:
         return self.path / "files"
 
     @property
+    def drop_folder(self) -> Path:
+        return self.files / "drop"
+
+    @property
     def passwords(self) -> Path:
         return self.airflow / "passwords.json"
 
@@ -87,6 +91,7 @@ class Home:
             "AIRFLOW_HOME": str(self.airflow),
             "AIRFLOW_CONN_MSSQL_DEFAULT": json.dumps(as_connection(database)),
             "AIRFLOW_CONN_F1_DATA": json.dumps({"conn_type": "http", "host": files_url}),
+            "AIRFLOW_VAR_DROP_FOLDER": str(self.drop_folder),
             "no_proxy": ",".join(filter(None, ("127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")))),
         }
 

@@ -20,6 +20,7 @@ def run(folder: Path, database: Database | None, f1_data: str | None, port: int 
         ui.require_free(port)
     home.create(port or 8080)
     data.write_all(home.files)
+    sample.drop_orders(home.files, home.drop_folder)
     log, own_log = home.path / "demo.log", logging.getLogger("airflow_provider_etlsql")
     own_log.handlers, own_log.propagate = [], True
     with ExitStack() as stack:
@@ -38,11 +39,16 @@ def run(folder: Path, database: Database | None, f1_data: str | None, port: int 
             sample.seed(database, home.files)
             dags.run("qualifying_ingest", {"files": files})
             if port is None:
-                for dag_id in ("balance_update", "customer_fullname_etl", "customer_fullname_elt"):
+                for dag_id in (
+                    "balance_update",
+                    "customer_fullname_etl",
+                    "customer_fullname_elt",
+                    "orders_drop_folder",
+                ):
                     dags.run(dag_id)
                 for line in report.results(database):
                     say(line)
-                say(f"\nAll five DAGs succeeded, in {time.monotonic() - started:.0f} s.")
+                say(f"\nAll six DAGs succeeded, in {time.monotonic() - started:.0f} s.")
         if port is not None:
             print("\nStarting the web UI...", flush=True)
             ui.serve(home, environment, port)

@@ -13,6 +13,7 @@ from typing import Any
 
 from airflow_provider_etlsql.demo.home import EXAMPLES, Home
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.export.options import ExportResult
 from airflow_provider_etlsql.load.options import LoadResult
 
 Say = Callable[[str], None]
@@ -89,6 +90,8 @@ def _outcome(value: Any) -> str:
     match value:
         case {"rows_read": _}:
             return f": {LoadResult(**value)}"
+        case {"rows": _, "files": _}:
+            return f": {ExportResult(**value)}"
         case {"called": called, "seconds": seconds}:
             return f": {called:,} calls in {seconds:.1f} s"
         case {"steps": steps}:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from airflow_provider_etlsql.sources.options import FileOptions
 from airflow_provider_etlsql.tsql.names import Name
 
 _SEEDS = {"dbo.CustBalance": "accounts.csv", "SalesLT.Customer": "customers.csv"}
+_OWN_FILES = {**_SEEDS, "dbo.dropped_orders": "orders.csv"}
 _ADVICE = "The demo changes only what it made itself. Point ETLSQL_CONN at an empty database."
 
 
@@ -31,6 +34,11 @@ def seed(database: Database, folder: Path) -> None:
         load(database, FileSource([File.at(folder / file)]), LoadOptions(table=table, constants=constants))
 
 
+def drop_orders(folder: Path, drop_folder: Path) -> None:
+    (drop_folder / "inbox").mkdir(parents=True, exist_ok=True)
+    shutil.copy(folder / "orders.csv", drop_folder / "inbox" / f"orders-{time.strftime('%Y%m%d-%H%M%S')}.csv")
+
+
 def require_no_foreign_rows(database: Database, folder: Path, files_url: str, f1_files: list[str]) -> None:
     changes = [step.summary for step in plan(database, EXAMPLES / "sql").steps if not step.summary.startswith("create")]
     if changes:
@@ -38,7 +46,7 @@ def require_no_foreign_rows(database: Database, folder: Path, files_url: str, f1
             f"The database has its own version of the demo's objects, and a deploy would {changes[0]}. {_ADVICE}"
         )
     with database.open() as backend:
-        tables = [*_SEEDS, "SalesLT.CustomerFullName", *(Path(file).stem for file in F1_FILES)]
+        tables = [*_OWN_FILES, "SalesLT.CustomerFullName", *(Path(file).stem for file in F1_FILES)]
         filled = {
             t
             for t in tables
@@ -47,11 +55,11 @@ def require_no_foreign_rows(database: Database, folder: Path, files_url: str, f1
     if "SalesLT.CustomerFullName" in filled and "SalesLT.Customer" not in filled:
         raise EtlSqlError(f"SalesLT.CustomerFullName has rows that the demo did not generate. {_ADVICE}")
     # The DAGs work on every account and every customer, but only on the Formula 1 rows that the files have.
-    sources = {**_SEEDS, **{Path(file).stem: file for file in f1_files}}
+    sources = {**_OWN_FILES, **{Path(file).stem: file for file in f1_files}}
     for table in sorted(filled & sources.keys()):
         with ExitStack() as stack:
             path, options = folder / sources[table], FileOptions(pad_short_rows=True)
-            if table not in _SEEDS:
+            if table not in _OWN_FILES:
                 path = stack.enter_context(
                     download(f"{files_url}/{sources[table]}", requests.Session(), options.max_bytes)
                 )

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from airflow_provider_etlsql.values.extents import TEXT
-from airflow_provider_etlsql.tsql.types import SqlType
-from airflow_provider_etlsql.sources.locations.storage import Place
 import datetime as dt
 import logging
 from collections.abc import Iterator, Sequence
@@ -32,10 +29,13 @@ from airflow_provider_etlsql.export.state import END_BYTES, Part, State, how_to_
 from airflow_provider_etlsql.progress import Phases, Progress
 from airflow_provider_etlsql.retry import with_retries
 from airflow_provider_etlsql.sources.base import Batch, Target
+from airflow_provider_etlsql.sources.locations.storage import Place
 from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Session
 from airflow_provider_etlsql.store.run import Run
+from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.validate.prefetch import prefetch
 from airflow_provider_etlsql.values.arrow_types import arrow_type, labelled
+from airflow_provider_etlsql.values.extents import TEXT
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from airflow_provider_etlsql.load.evolution import planning
 from airflow_provider_etlsql.load.evolution.planning import inferred
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.watermarks.incremental import Incremental
-from airflow_provider_etlsql.sources.queries.window import Watermark
 from airflow_provider_etlsql.sources.files import FileSource
 from airflow_provider_etlsql.sources.formats import pieces
 from airflow_provider_etlsql.sources.frames import Transform
 from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.options import FileOptions
+from airflow_provider_etlsql.sources.queries.window import Watermark
 from tests.database import counts
 from tests.sources.test_parquet import parquet
 

@@ -24,6 +24,7 @@ TASKS = {page.name: page for page in PAGES if any(not code.startswith("# test_")
 @pytest.mark.parametrize("name", TASKS)
 def test_a_pages_tasks_succeed(db, web, run_dag, dags_folder, name):
     web.routes = {"/qualifying.csv": [b"qualifyId,raceId,position\n1,1,1\n"], "/prices.csv": [PRICES]}
+    web.routes["/tickets"] = [b'{"data": [{"id": 1, "customer": {"city": "Oslo"}}], "links": {"next": null}}']
     (dags_folder / "inbox").mkdir(exist_ok=True)
     (dags_folder / "inbox" / "prices-1.csv").write_bytes(PRICES)
     db.deploy(ROOT / "sql")
@@ -35,7 +36,7 @@ def test_a_pages_tasks_succeed(db, web, run_dag, dags_folder, name):
 def test_the_control_table_example(db, run_dag):
     page = ROOT / "docs" / "data-flows.md"
     db.run(*blocks(page, "sql"))
-    assert sorted(run_dag(*blocks(page, "python")).labels("copy")) == ["dbo.orders_copy", "dbo.regions_copy"]
+    assert sorted(run_dag(blocks(page, "python")[-1]).labels("copy")) == ["dbo.orders_copy", "dbo.regions_copy"]
     assert (db.all("orders_copy"), db.all("regions_copy")) == (db.all("orders"), [("EU", "Europe")])
 
 

@@ -1,10 +1,14 @@
 import csv
 import datetime as dt
+import time
 from decimal import Decimal
+from types import SimpleNamespace
 
+import pyarrow.parquet
 import pytest
 
 from airflow_provider_etlsql.demo.data import F1_FILES
+from airflow_provider_etlsql.load.drops import arrivals
 from tests.support import ROOT
 
 
@@ -119,11 +123,27 @@ def test_the_full_name_jobs(deployed, run_file, public_data):
         assert deployed.value(f"SELECT FullName FROM SalesLT.{table} WHERE CustomerID = 1") == "Mr. Orlando N. GEE"
 
 
+def test_orders_drop_folder_loads_once_and_exports(db, run_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_DROP_FOLDER", str(tmp_path))
+    monkeypatch.setattr(arrivals, "time", SimpleNamespace(time=time.time, sleep=lambda _: None))
+    (inbox := tmp_path / "inbox").mkdir()
+    (inbox / "1.csv").write_text("order_id,code\n1,007\n2,010\n")
+    (inbox / "2.jsonl").write_text('{"order_id": 2, "code": "011", "paid": true}\n')
+    assert run_file("orders_drop_folder.py").value("load")["files"] == 2
+    assert pyarrow.parquet.read_table(tmp_path / "outbox" / "orders.parquet").sort_by("order_id").to_pydict() == {
+        "order_id": [1, 2],
+        "code": ["007", "011"],
+        "paid": [None, True],
+    }
+    assert sorted(each.name for each in (tmp_path / "archive").iterdir()) == ["1.csv", "2.jsonl"]
+    assert run_file("orders_drop_folder.py").states("export") == ["skipped"]
+
+
 def test_schedules_and_descriptions(dags_folder):
     from airflow.dag_processing.dagbag import DagBag
 
     dags = DagBag(dag_folder=ROOT / "dags").dags
-    assert len(dags) == 5
+    assert len(dags) == 6
     assert all(dag.description and dag.tags and dag.params for dag in dags.values())
     assert (dags["qualifying_ingest"].schedule, dags["qualifying_ingest"].catchup) == ("0 6 * * SUN", False)
     assert dags["customer_fullname_elt"].schedule == dags["customer_fullname_etl"].tasks[0].outlets

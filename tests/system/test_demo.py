@@ -15,7 +15,9 @@ def test_the_demo_runs_every_dag_and_can_run_again(db, tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
         assert done.stdout.count("12,500 calls") == 4
     assert "10,000 rows read: 0 inserted, 0 updated, 10,000 unchanged" in done.stdout
-    assert "All five DAGs succeeded" in done.stdout
+    assert "5,000 rows read: 0 inserted, 0 updated, 5,000 unchanged" in done.stdout
+    assert "5,000 rows written to" in done.stdout
+    assert "All six DAGs succeeded" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,8 @@ def test_the_demo_runs_every_dag_and_can_run_again(db, tmp_path):
         "INSERT INTO qualifying (qualifyId, q1) VALUES (1, 'mine')",
         "INSERT INTO SalesLT.CustomerFullName VALUES (1, 'mine')",
         "ALTER TABLE qualifying ADD mine int",
+        "CREATE TABLE dropped_orders (order_id int PRIMARY KEY, customer_code nchar(5), ordered date, total money); "
+        "INSERT INTO dropped_orders (order_id) VALUES (1)",
     ],
 )
 @pytest.mark.embedded
@@ -64,4 +68,4 @@ def test_the_demo_waits_for_no_approval_and_stops_on_sigterm(tmp_path):
     finally:
         watchdog.cancel()
         process.kill()
-    assert (process.returncode, "All five" in output) == (130, False)
+    assert (process.returncode, "All six" in output) == (130, False)
