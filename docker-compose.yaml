@@ -17,7 +17,7 @@ x-airflow: &airflow
     AIRFLOW__API_AUTH__JWT_SECRET: ${JWT_SECRET:?run make up}
     AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow:${POSTGRES_PASSWORD:?run make up}@postgres/airflow
     AIRFLOW__CELERY__BROKER_URL: redis://:${REDIS_PASSWORD:?run make up}@redis:6379/0
-    AIRFLOW_VAR_DROP_FOLDER: /opt/airflow/state/drop
+    AIRFLOW_VAR_DROP_FOLDER: /opt/airflow/state/files/drop
   volumes:
     - ./dags:/opt/airflow/dags:ro
     - ./sql:/opt/airflow/sql:ro

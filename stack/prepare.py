@@ -37,6 +37,7 @@ with with_retries(test.open) as backend:
 if not is_ready:
     deploy(test, EXAMPLES / "sql")
     sample.seed(test, files)
+    sample.drop_orders(files, files / "drop")
 
 airflow("db", "migrate")
 connections = {

@@ -50,15 +50,13 @@ def test_a_later_embedded_format_is_refused(tmp_path):
         open_database(stored(tmp_path, 2))
 
 
-def test_format_1_of_the_work_schema_is_frozen():
+@pytest.mark.parametrize(
+    ("version", "digest"), [(1, "c1c10c47889e97e8"), (2, "1d7cf0597fa95aab"), (3, "cd6c7ed1da8c7418")]
+)
+def test_a_format_of_the_work_schema_is_frozen(version, digest):
     """A change needs a new format, and a migration from this one."""
-    words = " ".join(setup_batches("etlsql")[1].split())
-    assert hashlib.sha256(words.encode()).hexdigest()[:16] == "c1c10c47889e97e8"
-
-
-def test_format_2_of_the_work_schema_is_frozen():
-    words = " ".join(setup_batches("etlsql")[2].split())
-    assert hashlib.sha256(words.encode()).hexdigest()[:16] == "1d7cf0597fa95aab"
+    words = " ".join(setup_batches("etlsql")[version].split())
+    assert hashlib.sha256(words.encode()).hexdigest()[:16] == digest
 
 
 @pytest.fixture

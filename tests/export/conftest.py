@@ -7,6 +7,7 @@ import pytest
 
 from airflow_provider_etlsql.export import exporter
 from airflow_provider_etlsql.export.options import ExportOptions
+from airflow_provider_etlsql.sources.locations import storage
 
 
 @dataclass
@@ -18,7 +19,7 @@ class Place:
     root: str
 
     def folder(self, name="t.csv"):
-        return exporter.folder_at(self.fs, self.protocol, f"{self.root}/{name}")
+        return exporter.folder_at(storage.Place(self.fs, self.protocol, f"{self.root}/{name}"))
 
     def export(self, db, name="t.csv", run=None, **options):
         selection = {each: options.pop(each) for each in ("table", "sql", "procedure", "parameters") if each in options}

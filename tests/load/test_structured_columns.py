@@ -156,8 +156,8 @@ def test_a_type_without_equality_is_neither_a_key_nor_a_witness(kind):
 def test_a_geography_is_not_taken_for_a_geometry():
     columns = (column("int", "id"), column("geometry"))
     matcher = Matcher(Table(TABLE, columns), LoadOptions(table="t", key_columns=["id"]), MODE)
-    cells, types = [pa.array([1]), pa.nulls(1)], [SqlType("int"), SqlType("geography")]
-    batch = Batch(Origin("the query"), ["id", "v"], pa.array([1]), cells, cells, types=types)
+    cells = [pa.array([1]), pa.nulls(1)]
+    batch = Batch(Origin("the query"), ["id", "v"], pa.array([1]), cells, cells, declared={"v": column("geography")})
     with (
         pytest.raises(EtlSqlError, match="swap x and y"),
         ValidatedRows(iter([batch]), matcher, Rejects("", 0)).read() as rows,

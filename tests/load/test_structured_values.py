@@ -38,7 +38,7 @@ def converted(kind, value):
 
 
 def short(value):
-    return ascii(value)[:40]
+    return "array" if isinstance(value, pa.Array) else ascii(value)[:40]
 
 
 GOOD = [

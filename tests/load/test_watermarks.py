@@ -16,7 +16,7 @@ from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
 from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from airflow_provider_etlsql.sources.queries.tsql import _TsqlSession
 from airflow_provider_etlsql.sources.queries.window import Watermark
-from airflow_provider_etlsql.store.work_schema import key_of, setup_batches
+from airflow_provider_etlsql.store.work_schema import FORMAT, key_of, setup_batches
 from tests.database import counts
 from tests.sources.test_query import PAIR
 
@@ -161,7 +161,7 @@ def test_a_mark_of_format_1_carries_on(db):
     store_format_1_mark(db, 2)
     assert saved(db) == ["2"]
     assert (by_id(db), saved(db)) == ({"inserted": 1, "unchanged": 1}, ["3"])
-    assert (by_id(db), db.value("SELECT version FROM etlsql.format")) == ({"unchanged": 1}, 2)
+    assert (by_id(db), db.value("SELECT version FROM etlsql.format")) == ({"unchanged": 1}, FORMAT)
 
 
 @pytest.mark.parametrize(("value", "target"), [(2, "DELETE t"), (999, "INSERT t VALUES (999, 0)")])

@@ -97,13 +97,14 @@ def test_files_in_remote_storage_are_copied_first(db, tmp_path):
     from airflow.sdk.io import attach
     from fsspec.implementations.memory import MemoryFileSystem
 
-    from airflow_provider_etlsql.hooks.storage import stored_files
+    from airflow_provider_etlsql.hooks.storage import place_of
     from airflow_provider_etlsql.sources.files import FileSource
+    from airflow_provider_etlsql.sources.locations.storage import matching_files
 
     attach("memory", fs=(storage := MemoryFileSystem()))
     storage.pipe({"/lake/2024/a.csv": b"id\n1\n", "/lake/2025/b.csv": b"id\n2\n", "/lake/notes.txt": b""})
     db.run(TABLE)
-    db.load(FileSource(stored_files(ObjectStoragePath("memory://lake/**/*.csv"), None, 10**6, "")))
+    db.load(FileSource(matching_files(place_of(ObjectStoragePath("memory://lake/**/*.csv"), None, ""), 10**6)))
     assert db.all() == [(1, None), (2, None)]
 
 

@@ -211,7 +211,7 @@ def test_a_note_beside_a_workbooks_table_can_be_ignored(db, above):
         ("a,b\n1,é\n".encode() + b"2,\xe9\n", {}, "line 3 of f is not valid utf-8"),
         ("a,b\n".encode("utf-16-le"), {}, "UTF-16 without a byte order mark"),
         (gzip.compress(b"a,b\n" + b"1,x\n" * 99)[:-12], {}, "damaged, cut short"),
-        (zipped(a="a,b", b="a,b"), {}, "holds 2 files"),
+        (zipped(a="a,b"), {"zip_members": "*.csv"}, "holds no file that matches"),
         (zipped(**{"mimetype": "", "content.xml": ""}), {}, "is an OpenDocument file"),
         (workbook(s=[["a", "b"], [1, "#N/A"]]), {}, "row 2 of f, sheet 's'.* is an Excel error"),
         (workbook(s=[["a", "b"]], t=[["a", "b"]]), {}, "Set sheet"),
