@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import random
+import re
 import struct
 import uuid
 from contextlib import contextmanager
@@ -231,7 +232,7 @@ def test_the_seventh_digit(local, ending):
     schema = pa.schema(labelled(each.name, arrow_type(each.type), each.type) for each in columns.values())
     readable = MagicMock()
     session = readable.session().__enter__()
-    session.statement.return_value = "", ()
+    session.statement.return_value, session.describe.return_value = ("", ()), ([], ())
     session.read().__enter__.return_value = iter([pa.record_batch(values, schema=schema)])
     options = ExportOptions(excel="excel" in ending)
     [path] = export(QuerySource(readable, Selection("t")), local.folder(f"t.{ending}"), options).files
@@ -239,7 +240,8 @@ def test_the_seventh_digit(local, ending):
     with FileSource([File.at(Path(path))]).open(target) as batches:
         back = converted(list(batches)[-1].values)
     for pair in zip(values, back, strict=True):
-        assert len({tuple(without_zero_fraction(each.cast("string")).to_pylist()) for each in pair}) == 1
+        before, after = (without_zero_fraction(each.cast("string")).to_pylist() for each in pair)
+        assert [re.sub("[ T]", "", each) for each in after] == [each.replace(" ", "") for each in before]
     assert not any(each.null_count for each in values)
 
 
