@@ -15,7 +15,7 @@ from airflow_provider_etlsql.backends.connection import CONNECTION_TYPES, from_t
 from airflow_provider_etlsql.cli.flags import Connection, Json, Pairs, Texts, flags_for, pairs, values_of
 from airflow_provider_etlsql.cli.inputs import airflow_connection, database_of, sql_of
 from airflow_provider_etlsql.cli.output import report
-from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.store.run import Run
@@ -132,7 +132,11 @@ def _readable(conn: str, lock_timeout: float) -> Readable:
 def _tables(readable: Readable, schema: str, excluded: tuple[str, ...]) -> list[Name]:
     with readable.session() as session:
         names = sorted(session.tables(schema))
-    kept = [name for name in names if not any(fnmatchcase(name.lower(), each.lower()) for each in excluded)]
+    patterns = [each.lower().removeprefix(f"{schema.lower()}.") for each in excluded]
+    for each in patterns:
+        if "*" not in each and not any(fnmatchcase(name.lower(), each) for name in names):
+            raise EtlSqlError(f"--exclude names {each!r}, which the schema {schema!r} lacks.{suggest(each, names)}")
+    kept = [name for name in names if not any(fnmatchcase(name.lower(), each) for each in patterns)]
     if not kept:
         raise EtlSqlError(f"The source has no table to copy in the schema {schema!r}. Set --source-schema.")
     return [Name(schema, name) for name in kept]

@@ -74,7 +74,8 @@ def files_at(
     if paging != PageOptions():
         raise EtlSqlError("The flags for pages need an http:// or https:// source.")
     if scheme is None:
-        paths = [source] if Path(source).is_file() else sorted(glob.glob(source, recursive=True)) or [source]
+        matches = (each for each in glob.glob(source, recursive=True) if not Path(each).is_dir())
+        paths = [source] if Path(source).is_file() else sorted(matches) or [source]
         return [File.at(Path(path)) for path in paths]
     from airflow_provider_etlsql.sources.locations.storage import matching_files
 

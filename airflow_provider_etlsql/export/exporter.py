@@ -72,6 +72,8 @@ class _Export:
             "required" if options.watermark_column else "wanted", options.allow_unsteady_read, options.allow_masked
         )
         self._source, self._folder, self._options, self._run = replace(source, needs=needs), folder, options, run
+        if options.watermark_start not in (None, "") and not options.watermark_column:
+            raise EtlSqlError("watermark_start needs watermark_column. Without it, all rows would be written.")
         self._name = options.file_name(folder.name)
         self._changes_data = False
         self.published: dict[str, int] = {}  # the rows of each file
@@ -158,6 +160,7 @@ class _Export:
         self.published = {name: rows for name, rows in self.published.items() if name not in ours}
         self._publish(parts, once=False)
         final = replace(state, parts=noted, consumed_by=self._run.key if self._changes_data else None)
+        final.written_by = [self._run.family, self._run.key] if self._run.family else []
         if noted or final != self._state:
             final.save(folder)
 
@@ -180,6 +183,12 @@ class _Export:
                 )
 
     def _refuse_a_second_read(self) -> None:
+        family, key = self._state.written_by or (None, None)
+        if family and family == self._run.family and key != self._run.key:
+            raise EtlSqlError(
+                f"Another instance of this mapped task has written {self._folder.address(self._folder.name)} in this "
+                "run, and its rows would be replaced. Give each a path of its own."
+            )
         if self._state.consumed_by == self._run.key:
             raise EtlSqlError(
                 f"An earlier try in this run has published {self._folder.address(self._folder.name)}, from a source "

@@ -25,6 +25,7 @@ from airflow_provider_etlsql.values.convert_value import as_text
 log = logging.getLogger(__name__)
 
 _DIGEST = np.dtype("S16")  # a row's level as a double, then eight bytes of its hash
+_MANY = 5  # So many changed rows, with none left as it was, are no chance.
 
 
 class NewRows:
@@ -51,11 +52,13 @@ class NewRows:
         self._taken = np.zeros(len(self._known) + 1, np.int32)  # at the first of equal digests, how many have been met
         self._highest = np.max(_levels_in(self._known), where=np.isfinite(_levels_in(self._known)), initial=-math.inf)
         self._kept = bytearray()
-        self._names = state.columns
+        self._names, self._doubtful = state.columns, 0
 
     def narrow(self, session: Session, sql: str, parameters: Any) -> tuple[str, Any]:
         self._range = Range(session, sql, parameters, self._watermark, self._mark)
         self._low, self._horizon = _level(self._range.low), max(_level(self._range.horizon), self._old_horizon)
+        if -math.inf < self._low < self._old_horizon:
+            log.warning("The rows before the last export's look-back window cannot be told from those it wrote.")
         return self._range.statement
 
     def only(self, batch: pa.RecordBatch, place: int) -> pa.RecordBatch:
@@ -73,12 +76,20 @@ class NewRows:
         if len(self._known):
             doubtful = np.flatnonzero(is_new & ((levels <= self._highest) | np.isinf(levels)))
             is_new[doubtful] = ~self._meet(_digests(batch.select(self._state.columns), levels, doubtful))
+            self._doubtful += int(np.isfinite(levels[doubtful]).sum())
+            for name in set(names) - set(self._state.columns):  # A value in a new column has not been written.
+                is_new[doubtful] |= batch.column(name).is_valid().to_numpy(zero_copy_only=False)[doubtful]
         self._kept += _digests(batch, levels, np.flatnonzero(levels >= self._horizon)).tobytes()
         return batch if is_new.all() else batch.filter(is_new)
 
     def advanced(self) -> State:
         """A digest whose row was in reach and was not met is of a row that has changed or gone."""
-        levels = _levels_in(self._known)
+        levels, position = _levels_in(self._known), self._mark.position
+        has_older_rows = position and position.floors and position.floors[-1] is not None
+        if has_older_rows and self._doubtful >= _MANY and not self._met[np.isfinite(levels)].any():
+            self._require_leave(
+                "The source seems to have been refilled, and older rows would be missed: each recent row has changed"
+            )
         out_of_reach = levels <= (math.inf if self._range.is_empty else self._low)
         self._kept += self._known[~self._met & out_of_reach & (levels >= self._horizon)].tobytes()
         np.frombuffer(self._kept, _DIGEST).sort()

@@ -28,6 +28,7 @@ class State:
     parts: list[Part] = field(default_factory=list)  # of full exports that were split, and so ours to delete
     pending: list[Part] = field(default_factory=list)  # The mark is past their rows, so they must be published.
     consumed_by: str | None = None  # the run whose source changed data
+    written_by: list[str] = field(default_factory=list)  # a mapped task's family and key
     source: str | None = None
     column: str | None = None
     mark: tuple[str, str] | None = None

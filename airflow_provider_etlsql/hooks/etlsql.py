@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from importlib import import_module
@@ -17,6 +17,7 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.hooks.runs import run_of_next_load
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.retry import with_retries
+from airflow_provider_etlsql.sources.options import ColumnOptions, FileOptions
 from airflow_provider_etlsql.sources.sql_files import script_of
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -59,11 +60,13 @@ class EtlSqlHook(DbApiHook):
         table: str,
         transform: Callable[[Any], Any] | None = None,
         transform_whole: bool = True,
+        transform_text: bool | Sequence[str] = False,
         **options: Any,
     ) -> dict[str, Any]:
         """Load a pandas or Polars frame, Arrow, or an iterable of dictionaries, all or nothing, and return the counts.
 
-        The options are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`.
+        The options are those of :class:`~airflow_provider_etlsql.load.options.LoadOptions`, and for text that
+        stands for numbers or dates, of :class:`~airflow_provider_etlsql.sources.options.ColumnOptions`.
         """
         from airflow_provider_etlsql.load.loader import load
         from airflow_provider_etlsql.sources.frames import Transform
@@ -71,11 +74,12 @@ class EtlSqlHook(DbApiHook):
         from airflow_provider_etlsql.sources.transformed import Transformed
 
         given = {name: value for name, value in options.items() if value is not None}
+        spelling = {name: given.pop(name) for name in ColumnOptions._fields if name in given}
         settled = from_mapping(LoadOptions, {"table": table, **given}, "load").with_scripts(script_of)
         database = from_connection(self.connection)
         run = run_of_next_load(database.address, Name.parse(table))
-        with source_of(data) as source:
-            rows = Transformed(source, Transform(transform, transform_whole)) if transform else source
+        with source_of(data, from_mapping(FileOptions, spelling, "load")) as source:
+            rows = Transformed(source, Transform(transform, transform_whole), transform_text) if transform else source
             return asdict(load(database, rows, settled, run))
 
     def get_arrow(self, sql: str, parameters: Any = None, *, allow_masked: bool = False) -> pa.Table:
@@ -94,11 +98,13 @@ class EtlSqlHook(DbApiHook):
         from airflow_provider_etlsql.sources.frames import to_frame
 
         if kwargs.keys() - {"allow_masked"}:
+            kwargs.pop("allow_masked", None)
             return super()._get_pandas_df(sql, parameters, **kwargs)
         return to_frame(self.get_arrow(sql, parameters, **kwargs))
 
     def _get_polars_df(self, sql: Any, parameters: Any = None, **kwargs: Any) -> Any:
         if kwargs.keys() - {"allow_masked"}:
+            kwargs.pop("allow_masked", None)
             return super()._get_polars_df(sql, parameters, **kwargs)
         return import_module("polars").from_arrow(self.get_arrow(sql, parameters, **kwargs))
 

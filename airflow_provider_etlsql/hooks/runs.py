@@ -23,7 +23,8 @@ def task_name(task: Any, context: Context) -> tuple[str, str, int]:
 def run_of(task: Any, context: Context) -> Run:
     """The same for every try of this task in this DAG run, cleared or not."""
     dag_run, (dag_id, task_id, map_index) = context["dag_run"], task_name(task, context)
-    return Run(repr((dag_id, dag_run.run_id, dag_run.run_after.timestamp(), task_id, map_index)), dag_run.run_id)
+    family = (dag_id, dag_run.run_id, dag_run.run_after.timestamp(), task_id)
+    return Run(repr((*family, map_index)), dag_run.run_id, family=None if map_index == -1 else repr(family))
 
 
 def run_of_next_load(address: str, table: Name) -> Run:

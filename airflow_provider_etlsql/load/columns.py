@@ -66,6 +66,13 @@ class Matcher(Destination):
         prefix = f"{loosely(name)}."
         return [each for each in self._dotted if loosely(each).startswith(prefix)]
 
+    def ignored_under(self, name: str) -> list[str]:
+        return [each for each in self._options.ignore_columns if loosely(each).startswith(f"{loosely(name)}.")]
+
+    def needs_plain_digits(self, column: Column) -> bool:
+        is_guessing = self._options.create_table or self._options.new_columns == "add"
+        return is_guessing and column.type.name == "bigint" and not self.rounds(column)
+
     def recognises(self, name: str) -> bool:
         loose = loosely(name)
         return loose in self._ignored or loose in self._mapped or self._find(name) is not None

@@ -34,11 +34,13 @@ class FileLoadOperator(LoadOperator):
     """Adds the arguments of :class:`~airflow_provider_etlsql.sources.options.FileOptions`.
 
     :param file_name_column: a target column to fill with the name of each row's file.
-    :param transform_text: give the transform every column as text, instead of with a type chosen from its values.
+    :param transform_text: the columns that the transform gets as text, or True for all.
     """
 
     @takes(FileOptions)
-    def __init__(self, *, file_name_column: str | None = None, transform_text: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, *, file_name_column: str | None = None, transform_text: bool | Sequence[str] = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.file_name_column = file_name_column
         self.transform_text = transform_text

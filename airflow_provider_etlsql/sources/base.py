@@ -47,8 +47,8 @@ class Origin:
 class Batch:
     """Some rows. `cells` are as the source had them; `values` have their NULLs and regional spellings resolved.
 
-    `declared` has the columns whose types the source states, and `guess` tells the type that the text in a place
-    stands for.
+    `declared` has the columns whose types the source states. Where text may stand for other things, `guess` tells the
+    type in a place, and `misleading` those texts in it that mean something else outside their file.
     """
 
     origin: Origin
@@ -59,6 +59,7 @@ class Batch:
     faults: Sequence[Fault] = field(default=())
     declared: Mapping[str, Column] = field(default_factory=dict)
     guess: Callable[[int], SqlType | None] | None = None
+    misleading: Callable[[int], list[str]] | None = None
 
 
 class Target(Protocol):
@@ -84,6 +85,14 @@ class Target(Protocol):
     def names_under(self, name: str) -> list[str]:
         """The dotted names that it takes from within a nested field."""
         return []
+
+    def ignored_under(self, name: str) -> list[str]:
+        """The dotted names that it leaves out from within a nested field."""
+        return []
+
+    def needs_plain_digits(self, column: Column) -> bool:
+        """Whether the column's type may have been guessed, so that 007 must not become 7."""
+        return False
 
     def is_key(self, column: Column) -> bool:
         return False

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Target
 from airflow_provider_etlsql.sources.formats.choice import sheet_of
 from airflow_provider_etlsql.sources.formats.header import name_at
@@ -53,4 +54,6 @@ class FileSource:
         for file in distinct.values():
             with file.local() as packed:
                 for part in unpacked(packed, file.name, self.options):
+                    if (len(distinct) > 1 or part.name != file.name) and not part.path.stat().st_size:
+                        raise EtlSqlError(f"{part.name} is empty. It may not have been written yet.")
                     yield sheet_of(part, target, self.options), part.name

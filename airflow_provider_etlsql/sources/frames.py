@@ -64,7 +64,9 @@ class Transform:
     def _apply(self, frame: pd.DataFrame) -> pd.DataFrame:
         result = self.function(frame)
         if not isinstance(result, pd.DataFrame):
-            raise EtlSqlError(f"The transform returned a {type(result).__name__}. It must return a DataFrame.")
+            kind = type(result)
+            name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}".removeprefix("builtins.")
+            raise EtlSqlError(f"The transform returned a {name}. It must return a DataFrame of pandas.")
         if len(result) and not (len(result.columns) or any(result.index.names)):
             raise EtlSqlError("The transform returned rows without columns.")
         return result

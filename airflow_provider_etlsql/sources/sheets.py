@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -13,8 +14,8 @@ from airflow_provider_etlsql.sources.base import Batch, Fault, Target
 from airflow_provider_etlsql.sources.formats.body import Body
 from airflow_provider_etlsql.sources.formats.fields import Fields
 from airflow_provider_etlsql.sources.formats.sheet import Block, Sheet, stray
-from airflow_provider_etlsql.sources.options import FileOptions
-from airflow_provider_etlsql.sources.spelling.guess import guess
+from airflow_provider_etlsql.sources.options import ColumnOptions, FileOptions
+from airflow_provider_etlsql.sources.spelling.guess import guess, misleading
 from airflow_provider_etlsql.sources.spelling.resolve import Spelling, Units
 from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.arrays import marked
@@ -39,12 +40,21 @@ def batches_of(
         cells, values = ([*(columns[n] for n in named), *more.values()] for columns in (block.cells, values))
         declared = sheet.declared if isinstance(sheet, Fields) else {}
         all_names = [*(names[n] for n in named), *more]
-        return Batch(sheet.origin, all_names, block.lines, cells, values, faults, declared, partial(kind, block, cells))
+        made = Batch(sheet.origin, all_names, block.lines, cells, values, faults, declared)
+        if isinstance(sheet, Fields) and sheet.text_may_be == "text":
+            return made
+        return replace(made, guess=partial(kind, block, cells), misleading=partial(doubts, block))
+
+    def options_at(place: int) -> ColumnOptions:
+        return options.for_column(names[named[place]], None, names)
+
+    def doubts(block: Block, place: int) -> list[str]:
+        return misleading(sheet, block.cells[named[place]], options_at(place)) if place < len(named) else []
 
     def kind(block: Block, cells: list[pa.Array], place: int) -> SqlType | None:
         if place >= len(named):
             return extent_of(cells[place])
-        return guess(sheet, block, named[place], options.for_column(names[named[place]], None, names))
+        return guess(sheet, block, named[place], options_at(place))
 
     # An empty batch comes first, so that a wrong header is reported before anything else.
     yield batch(Block(pa.array([], pa.int64()), [pa.array([], pa.string())] * len(names)))

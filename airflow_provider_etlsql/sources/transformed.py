@@ -12,18 +12,14 @@ import pyarrow.compute as pc
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Batch, Fault, Origin, Source, Target
+from airflow_provider_etlsql.sources.frame_types import FrameTypes
 from airflow_provider_etlsql.sources.frames import Transform
 from airflow_provider_etlsql.sources.queries.source import Batches, numbered
-from airflow_provider_etlsql.sources.survey import Found, Survey
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import loosely
-from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.arrays import marks_at
 from airflow_provider_etlsql.values.arrow_types import labelled
 from airflow_provider_etlsql.values.convert_array import convert, texts_of
-from airflow_provider_etlsql.values.extents import TEXT
-
-_HINTS = ("text", "integer", "decimal", "float", "date", "datetime")
 
 
 @dataclass(frozen=True)
@@ -32,27 +28,19 @@ class Transformed:
 
     source: Source
     transform: Transform
-    as_text: bool = False
+    as_text: bool | Sequence[str] = False
     can_reread = False
 
     @contextmanager
     def open(self, target: Target) -> Iterator[Iterator[Batch]]:
-        hints = _Hints(target, is_used=not self.as_text)
-        with self.source.open(hints) as batches:
-            found = Survey(hints, guesses_all=True).read(batches).columns
-        frame = _Frame([Column(each.name, self._type(each)) for each in found])
+        types = FrameTypes(self.source, target, self.as_text)
+        frame = _Frame(types.columns)
         with self.source.open(frame) as batches:
-            yield self._batches(next(batches), batches, frame, target)
+            yield self._batches(next(batches), batches, frame, types, target)
 
-    def _type(self, found: Found) -> SqlType:
-        kind = found.fed.type if found.fed and found.fits else found.type or TEXT
-        if found.declared:
-            return found.declared.type
-        if self.as_text or kind.family == "text":
-            return TEXT
-        return SqlType("bigint") if kind.family == "integer" else kind
-
-    def _batches(self, first: Batch, batches: Iterator[Batch], frame: _Frame, target: Target) -> Iterator[Batch]:
+    def _batches(
+        self, first: Batch, batches: Iterator[Batch], frame: _Frame, types: FrameTypes, target: Target
+    ) -> Iterator[Batch]:
         """A bad row cannot be transformed, so it goes on as a row of NULLs with its fault."""
         bad: list[tuple[Origin, pa.Array, list[Fault]]] = []
 
@@ -72,34 +60,10 @@ class Transformed:
 
         origin = Origin("the transform's result", unit="row", encoding=first.origin.encoding)
         for batch in numbered(self.transform(typed(), target), origin):
+            types.check(batch)
             yield batch
             yield from rejected(batch.names)
         yield from rejected(batch.names)
-
-
-class _Hints(Target):
-    """A column that has the name of one of the table's is likely to be of its kind."""
-
-    wants_types = True
-
-    def __init__(self, target: Target, is_used: bool) -> None:
-        self._target, self._is_used = target, is_used
-
-    @property
-    def default_names(self) -> list[str]:
-        return self._target.default_names
-
-    def recognises(self, name: str) -> bool:
-        return self._target.recognises(name)
-
-    def names_under(self, name: str) -> list[str]:
-        return self._target.names_under(name)
-
-    def column(self, name: str) -> Column | None:
-        column = self._target.column(name) if self._is_used else None
-        if not column or column.type.family not in _HINTS:
-            return None
-        return Column(name, TEXT if column.type.family == "text" else column.type)
 
 
 class _Frame(Target):
@@ -150,4 +114,7 @@ def _of_the_row(fault: Fault, batch: Batch) -> Fault:
         name: texts_of(cells.slice(fault.index, 1))[0].as_py()
         for name, cells in zip(batch.names, batch.cells, strict=True)
     }
-    return Fault(fault.index, None, json.dumps(record, ensure_ascii=False), f"column {fault.column!r} {fault.reason}")
+    reason = (
+        f"column {fault.column!r} {fault.reason}. If the transform is to mend it, name the column in transform_text"
+    )
+    return Fault(fault.index, None, json.dumps(record, ensure_ascii=False), reason)

@@ -6,6 +6,7 @@ CREATE TABLE [etlsql].[files] (
     modified     varchar(40)   NOT NULL,
     size         bigint        NOT NULL,
     row_count    bigint        NOT NULL,
+    fingerprint  char(16)      NOT NULL,
     name         nvarchar(max) NOT NULL,
     target       nvarchar(300) NOT NULL,
     load_id      char(32)      NOT NULL,

@@ -11,11 +11,13 @@ class Run:
     """`key` is the same for every try of one task in one DAG run. `run_id` is what people see in the history.
 
     A DAG run that is deleted and created again has the same key, and another `incarnation` where that is known.
+    The instances of a mapped task share a `family`.
     """
 
     key: str
     run_id: str | None = None
     incarnation: str | None = None
+    family: str | None = None
 
     @classmethod
     def new(cls, run_id: str | None = None) -> Run:

@@ -247,3 +247,30 @@ def test_it_asks_where_a_store_cannot_tell_whether_a_file_was_taken(db, request,
         new(db, place)
     place.fs.rm_file(str(asked.value).split("delete ")[1].split(". If not")[0])
     assert new(db, place) == []
+
+
+@pytest.mark.embedded
+def test_a_source_that_is_refilled_beyond_its_mark(db, local):
+    fill(db, range(200))
+    new(db, local, look_back=10)
+    db.run("DELETE FROM t")
+    add(db, range(250))
+    db.run("UPDATE t SET name = 'another'")
+    with pytest.raises(EtlSqlError, match="seems to have been refilled"):
+        new(db, local, look_back=10)
+    assert new(db, local, look_back=10, allow_changed_source=True)[-1] == 249
+
+
+@pytest.mark.embedded
+def test_a_value_in_a_new_column_is_a_change(db, local):
+    fill(db, [1, 2])
+    new(db, local)
+    db.run("ALTER TABLE t ADD more int", "UPDATE t SET more = 7 WHERE id = 1")
+    assert [new(db, local) for _ in "ab"] == [[1], []]
+
+
+@pytest.mark.embedded
+def test_a_start_needs_a_column(db, local):
+    fill(db, [1])
+    with pytest.raises(EtlSqlError, match="needs watermark_column"):
+        local.export(db, watermark_start=5)

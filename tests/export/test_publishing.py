@@ -149,3 +149,12 @@ def test_a_missing_bucket_or_a_folder_in_the_way(db, bucket, local):
     Path(local.root, "t.csv").mkdir(parents=True)
     with pytest.raises(EtlSqlError, match="is a folder"):
         local.export(db)
+
+
+@pytest.mark.embedded
+def test_mapped_tasks_do_not_replace_each_others_file(db, local):
+    fill(db, [1])
+    for run in (Run("0", family="monday"), Run("0", family="monday"), Run("1", family="tuesday")):
+        local.export(db, run=run)
+    with pytest.raises(EtlSqlError, match="Another instance of this mapped task"):
+        local.export(db, run=Run("0", family="tuesday"))

@@ -334,3 +334,16 @@ def test_a_loads_options_still_count(db, local):
     create(db, ["nvarchar(9)"] * 2, [["a", "NA"], ["Total", "1"]])
     db.load(Path(*local.export(db).files), "back", mode="append", footer_rows=1, null_values=["NA"])
     assert db.all("back") == [("a", None)]
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_table_made_for_an_export_keeps_its_text(db, local, ending):
+    db.run(
+        "CREATE TABLE t (id int, a nvarchar(9), b nvarchar(9), c nvarchar(9), d nvarchar(10), e decimal(9,2), f float)",
+        "INSERT t VALUES (1, '1.10', '', ' 13', '25/03/2024', 1.5, 0.30000000000000004)",
+        "INSERT t VALUES (2, '1.1', '1', '14', NULL, NULL, 2)",
+    )
+    [path] = local.export(db, f"t.{ending}").files
+    db.load(FileSource([File.at(Path(path))]), "back", create_table=True, key_columns="id")
+    assert db.all("back")[0] == (1, "1.10", "", " 13", "25/03/2024", Decimal("1.5"), Decimal("0.30000000000000004"))

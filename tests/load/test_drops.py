@@ -1,5 +1,6 @@
 """Drop folders."""
 
+import gzip
 import os
 from dataclasses import fields
 from functools import partial
@@ -8,7 +9,7 @@ import fsspec
 import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load.drops import arrivals, folder
+from airflow_provider_etlsql.load.drops import archive, arrivals, folder
 from airflow_provider_etlsql.load.drops.folder import DropFolder
 from airflow_provider_etlsql.load.drops.options import DropOptions
 from airflow_provider_etlsql.load.options import LoadOptions
@@ -117,9 +118,10 @@ def test_a_kill_before_the_move_loses_and_repeats_nothing(db, inbox, monkeypatch
 
 def test_a_file_replaced_after_the_commit_is_not_archived(db, inbox, monkeypatch):
     inbox.put("a.csv", "id,v\n1,1\n")
-    archive = folder.archive
     with monkeypatch.context() as racing:
-        racing.setattr(folder, "archive", lambda *given: (inbox.put("a.csv", "id,v\n2,2\n"), archive(*given)))
+        racing.setattr(
+            folder, "archive", lambda *given: (inbox.put("a.csv", "id,v\n2,2\n"), archive.archive(*given))[1]
+        )
         inbox.load(archive="done")
     assert (inbox.names(), inbox.load(archive="done").inserted) == (["a.csv"], 1)
 
@@ -155,7 +157,7 @@ def test_an_appended_file_that_has_grown_is_not_appended_again(db, inbox):
         inbox.put("a.csv", text)
         inbox.load(mode="append")
     inbox.put("a.csv", "id,v\n1,1\n2,2\n")
-    with pytest.raises(EtlSqlError, match="has grown since its 1 rows"):
+    with pytest.raises(EtlSqlError, match="starts with its 1 rows"):
         inbox.load(mode="append")
 
 
@@ -172,3 +174,78 @@ def test_an_appended_file_that_has_grown_is_not_appended_again(db, inbox):
 def test_what_makes_no_sense_is_refused(inbox, options, message):
     with pytest.raises(EtlSqlError, match=message):
         inbox.load(**options)
+
+
+def test_a_file_replaced_while_it_is_archived_stays(db, inbox, monkeypatch):
+    inbox.put("a.csv", "id,v\n1,1\n")
+    copy = archive._copy
+    monkeypatch.setattr(archive, "_copy", lambda *given: (copy(*given), inbox.put("a.csv", "id,v\n2,2\n")))
+    inbox.load(archive="done")
+    assert inbox.names() == ["a.csv", "done/a.csv"]
+
+
+@pytest.mark.parametrize("mode", ["sync", "append"])
+def test_a_file_that_comes_again_with_its_old_time_is_a_delivery(db, inbox, mode):
+    for value in (1, 2):
+        inbox.put("a.csv", "id,v\n1,1\n")
+        os.utime(inbox.path / "a.csv", (1, 1))
+        inbox.put("b.csv", f"id,v\n2,{value}\n")
+        assert inbox.load(archive="done", mode=mode, new_files_only=False).files == 2
+    assert [row[0] for row in db.all()] == ([1, 2] if mode == "sync" else [1, 1, 2, 2])
+
+
+def test_sync_waits_for_a_file_under_a_temporary_name(db, inbox):
+    inbox.put("a.csv", "id,v\n1,1\n")
+    inbox.put("b.csv.part", "id,v\n2,")
+    assert inbox.load("*.csv", archive="done", mode="sync", new_files_only=False) is None
+
+
+def test_a_packed_file_that_has_grown_is_not_appended_again(db, inbox):
+    for text in (b"id,v\n1,1\n", b"id,v\n2,2\n3,3\n"):
+        inbox.put("a.csv.gz", gzip.compress(text))
+        inbox.load(mode="append")
+    inbox.put("a.csv.gz", gzip.compress(b"id,v\n2,2\n3,3\n4,4\n"))
+    with pytest.raises(EtlSqlError, match="starts with its 2 rows"):
+        inbox.load(mode="append")
+
+
+@pytest.mark.parametrize(("mode", "rows"), [("upsert", [(1, 1)]), ("append", [(1, 1), (1, 2)])])
+def test_a_file_that_returns_to_its_earlier_content(db, inbox, mode, rows):
+    for value in (1, 2, 1):
+        inbox.put("a.csv", f"id,v\n1,{value}\n")
+        inbox.load(mode=mode)
+    assert sorted(db.all()) == rows
+
+
+@pytest.mark.embedded
+def test_what_holds_for_a_run_holds_across_its_loads(db, inbox):
+    inbox.put("a.csv", "id,v\n1,12345\n,1\n")
+    inbox.put("b.csv", "id,v,w\n2,01234,x\n,1,x\n")
+    inbox.put("c.csv", "id\n3\n")
+    with pytest.raises(EtlSqlError, match="pre_sql could undo"):
+        inbox.load(new_columns="ignore", pre_sql="DELETE FROM t", max_rejects=2)
+    with pytest.raises(EtlSqlError, match="line 3 of .*b.csv"):
+        inbox.load(table="made", create_table=True, max_rejects=1)
+    inbox.load(table="made", create_table=True, max_rejects=1)
+    assert db.all("made") == [(1, "12345", None), (2, "01234", "x"), (3, None, None)]
+
+
+@pytest.mark.embedded
+def test_odd_spellings_of_a_folder(db, inbox):
+    inbox.put("x [1]/a.csv", "id,v\n1,1\n")
+    assert (inbox.load("x [1]//*.csv", archive="done").files, inbox.names()) == (1, ["done/a.csv"])
+
+
+@pytest.mark.server
+def test_loads_of_one_folder_take_turns(db, inbox):
+    inbox.put("a.csv", "id,v\n1,1\n")
+    rivals = []
+
+    class Racing(FileSource):
+        def _batches(self, target):
+            with db.database.open() as other:
+                rivals.append(other.try_lock("the files of dbo.t"))
+            yield from super()._batches(target)
+
+    inbox.load(source_of=Racing)
+    assert rivals == [False]

@@ -281,3 +281,17 @@ def test_widening_restates_what_sql_server_would_otherwise_reset(db, sent):
     db.run("CREATE TABLE t (id int PRIMARY KEY, a varchar(1) COLLATE Latin1_General_BIN2 NOT NULL)")
     db.load("id,a\n1,ab\n", **ADD)
     assert "ALTER TABLE [dbo].[t] ALTER COLUMN [a] varchar(100) COLLATE Latin1_General_BIN2 NOT NULL;" in sent
+
+
+@pytest.mark.embedded
+def test_a_guessed_number_column_takes_no_code_later(db):
+    db.load("id,zip\n1,12345\n", **CREATE)
+    with pytest.raises(EtlSqlError, match="'01234' starts with 0"):
+        db.load("id,zip\n2,01234\n", **CREATE)
+    assert db.load("id,zip\n2,01234\n", round_columns="zip", **CREATE).inserted == 1
+
+
+@pytest.mark.embedded
+def test_widening_never_takes_digits_from_stored_values(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v decimal(20,0))")
+    assert db.load("id,v\n1,0.5\n", **ADD).widened_columns == {"v": "decimal(28,1)"}

@@ -39,6 +39,7 @@ FORMS = {
     "Windows-1252": (CLEAN.encode("cp1252"), {}),
     "blanks after every line": (CLEAN.replace("\n", "  \n"), {"widths": [*WIDTHS, 2]}),
     "EBCDIC without line ends": (BODY.replace("\n", "").encode("cp037"), {"encoding": "cp037", "header_row": 0}),
+    "EBCDIC's line ends": (BODY.replace("\n", "\x85").encode("cp037"), {"encoding": "cp037", "header_row": 0}),
     "titles": ("Sales of the whole of March\nPage 1\n\n" + CLEAN, {}),
     "a trimmed header": ("id name  amount\n" + BODY, {}),
     "a padded header": ("id name  amount     \n" + BODY, {}),
@@ -144,3 +145,9 @@ def test_gaps_are_ignored_and_a_bad_line_is_a_reject(db):
     assert db.all() == []
     assert counts(db.load("1|ab|\n2|abc|\n", max_rejects=1, **options)) == {"inserted": 1, "rejected": 1}
     assert db.all() == [(1, "ab")]
+
+
+@pytest.mark.parametrize(("whole", "cut"), [("   1.50", "1234"), ("0000150", "0002")])
+def test_a_number_that_fills_its_column_may_be_cut_too(fixed, whole, cut):
+    with pytest.raises(EtlSqlError, match="ends inside the right-aligned number"):
+        fixed(f"{HEAD}  1a     {whole}\n  2b     {cut}", **RAGGED)

@@ -1,4 +1,5 @@
 import datetime as dt
+import uuid
 from decimal import Decimal
 
 import pandas as pd
@@ -96,3 +97,12 @@ def test_the_hook_reads_exactly(db, hook):
     assert hook.get_df(query, [1]).iloc[0].to_dict() == expected
     assert hook.get_df(query, [1], df_type="polars").row(0, named=True) == expected
     assert list(hook.get_df(query, [0])) == ["a", "b"]
+
+
+@pytest.mark.embedded
+def test_what_arrow_cannot_take_from_polars_and_text_in_a_given_spelling(db, hook):
+    db.run("CREATE TABLE t (id decimal(38,0) PRIMARY KEY, g nvarchar(36), day date)")
+    guid = uuid.UUID(int=1)
+    frame = pl.DataFrame({"id": pl.Series([2**100], dtype=pl.Int128), "g": [guid], "day": ["03/04/2024"]})
+    hook.load(frame, table="t", day_first=True)
+    assert db.all() == [(2**100, str(guid), dt.date(2024, 4, 3))]

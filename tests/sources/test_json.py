@@ -218,3 +218,30 @@ def test_arrows_short_cut_changes_nothing(read, monkeypatch, line):
     quick = outcome()
     monkeypatch.setattr(FlatShape, "of", lambda _: None)
     assert (quick, any(taken)) == (outcome(), True)
+
+
+@pytest.mark.embedded
+def test_a_broken_first_line_is_a_bad_row(db):
+    db.run(f"CREATE TABLE t ({TEXT})")
+    source = FileSource([File.at(db.file(f'{{"id": 3, "t": "\n{A}\n{B}', "f.jsonl"))])
+    assert counts(db.load(source, mode="append", max_rejects=1)) == {"inserted": 2, "rejected": 1}
+
+
+def test_each_line_must_have_the_record_path(read):
+    with pytest.raises(EtlSqlError, match="line 2, .* has nothing at record_path 'd'"):
+        read(f'{{"d": [{A}]}}\n{{"error": "x"}}\n', TEXT, "f.jsonl", record_path="d")
+
+
+@pytest.mark.embedded
+def test_a_file_of_no_bytes_among_others_is_an_error(db):
+    db.run(f"CREATE TABLE t ({TEXT})")
+    with pytest.raises(EtlSqlError, match="b.jsonl is empty"):
+        db.load(FileSource([File.at(db.file(A, "a.jsonl")), File.at(db.file("", "b.jsonl"))]), mode="append")
+
+
+@pytest.mark.embedded
+def test_a_field_cannot_be_ignored_within_an_object_that_is_loaded_whole(db):
+    db.run(f"CREATE TABLE t ({TEXT})")
+    source = FileSource([File.at(db.file('{"id": 1, "t": {"ssn": 1}}', "f.json"))])
+    with pytest.raises(EtlSqlError, match="'t' is loaded whole"):
+        db.load(source, mode="append", ignore_columns="t.ssn")

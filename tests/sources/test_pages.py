@@ -53,6 +53,22 @@ def linked(make):
 
 WAYS = {
     "Link": (linked(lambda some, at: answer(some, at and {"Link": f'<?at={at}>; rel="next"'})), {}),
+    "an odd Link": (
+        linked(
+            lambda some, at: answer(
+                some, at and {"Link": f'<?x>; rel=prev, <?at={at}&f=a;b>; title="a=b, c"; REL="Next last"'}
+            )
+        ),
+        {},
+    ),
+    "done": (
+        linked(lambda some, at: answer(some, done=not at, to=f"?at={at}")),
+        {"next_link_path": "to", "more_path": "done"},
+    ),
+    "a list as a cursor": (
+        api(lambda given: answer((page := from_(given["at"][0]))[0], c=page[1] and [page[1], 1.5])),
+        {"cursor_path": "c", "cursor_parameter": "at", "http_body": {"at": [0]}},
+    ),
     "a header": (
         linked(lambda some, at: answer(some, {"X-Next": at and f"/a?at={at}"})),
         {"next_link_header": "x-next"},
@@ -118,6 +134,14 @@ NEXT = {"next_link_path": "next"}
         ([answer([1], n=3, next="a?2"), answer([3], n=2)], {"total_path": "n", **NEXT}, "total changed"),
         ([answer([1], more=True, next=None)], {"more_path": "more", **NEXT}, "gives no way"),
         ([answer([1], next="a?2"), b'{"message": "slow down"}'], NEXT, "page 2 has nothing at record_path"),
+        ([answer([1], next="a?2"), b"{}"], NEXT, "page 2 is an empty object"),
+        ([answer([1], next="a?2"), answer([], success=False)], NEXT, "reports an error"),
+        ([answer([1], next="a?2"), answer([], meta={"Errors": ["busy"]})], NEXT, "reports an error"),
+        ([answer([1], next="a?2"), answer([], has_more=True)], NEXT, "gives no way"),
+        ([answer([1], after_id=7)], {"cursor_path": "afterId", "cursor_parameter": "c"}, "Did you mean 'after_id'"),
+        ([answer([1], isLast=False)], {}, "only the first page"),
+        ([answer([1], {"Content-Range": "0-0/9"})], {}, "only the first page"),
+        ([answer([1], {"X-Pagination": '{"totalPages": 2}'})], {}, "only the first page"),
         ([answer([1], errors=["partly"])], {}, "reports an error"),
         ([answer([1], next="a?2"), (404, {}, b"")], NEXT, "HTTP 404"),
         ([answer([1], next={"href": "a"})], NEXT, "is not text"),
@@ -155,3 +179,25 @@ def test_lines_of_json_follow_a_link_too(web):
     web.routes["/a.jsonl"] = [(200, {"Link": "<?2>; rel=next"}, b'{"id": 1}\n'), b'{"id": 2}\n']
     with files_at_url(f"{web.url}/a.jsonl", requests.Session(), 5, PageOptions(), FileOptions()) as files:
         assert [FileOptions().format_of(file.name) for file in files] == ["jsonl"] * 2
+
+
+def test_a_path_through_a_list(web):
+    def read(**options):
+        orders = [[{"l": [{"id": 1}, {"id": 2}]}], [{"l": []}], [{"l": [{"id": 3}]}], []]
+        web.routes["/a"] = [json.dumps({"o": each}).encode() for each in orders]
+        reading = FileOptions(file_format="json", record_path="o.l")
+        with files_at_url(f"{web.url}/a", requests.Session(), 5, PageOptions(**options), reading) as files:
+            return len(files)
+
+    assert read(page_parameter="p", first_page=1) == 4
+    with pytest.raises(EtlSqlError, match="the offset may count that list's items"):
+        read(offset_parameter="at")
+
+
+def test_a_csv_file_with_a_next_page_is_refused(web):
+    web.routes["/a.csv"] = [(200, {"Link": "<?2>; rel=next"}, b"id\n1\n")]
+    with (
+        pytest.raises(EtlSqlError, match="link to a next page"),
+        files_at_url(f"{web.url}/a.csv", requests.Session(), 5, PageOptions(), FileOptions()),
+    ):
+        pass

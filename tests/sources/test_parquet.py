@@ -36,6 +36,7 @@ def zipped(members):
         (pa.array([0], pa.timestamp("ms", "UTC")), "datetime2(3)", dt.datetime(1970, 1, 1)),
         (pa.array([0], pa.timestamp("s", "Europe/Berlin")), "datetimeoffset(0)", "1970-01-01 01:00:00.0000000 +01:00"),
         (pa.array([[Decimal("1.10"), None]]), "nvarchar(99)", "[1.10,null]"),
+        (pa.array([[1.5, float("nan"), -float("inf"), None]]), "nvarchar(99)", '[1.5,"NaN","-Infinity",null]'),
         (pa.array([{"a": dt.date(2024, 1, 2)}]), "nvarchar(99)", '{"a":"2024-01-02"}'),
         (pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())), "nvarchar(99)", '{"k":1}'),
     ],
@@ -92,3 +93,19 @@ def test_a_zips_other_files_are_refused_or_left_out(read):
     ):
         with pytest.raises(EtlSqlError, match=message):
             read(given, "id int", **options)
+
+
+def test_an_index_that_pandas_keeps_as_a_range(read):
+    frame = pd.DataFrame({"v": ["a", "b"]}, index=pd.RangeIndex(10, 14, 2, name="id"))
+    assert read(frame.to_parquet(), "id int, v nchar(1)") == [("a", 10), ("b", 12)]
+
+
+def test_a_partition_inside_a_zip(read):
+    content = zipped({"region=EU/p.parquet": parquet({"id": [1]})})
+    assert read(content, "id int, region nchar(2)", "f.zip") == [(1, "EU")]
+
+
+def test_a_reader_that_ends_early_is_noticed(read, monkeypatch):
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", lambda *_, **__: iter([]))
+    with pytest.raises(EtlSqlError, match="says that it has 1 rows"):
+        read(parquet({"id": [1]}), "id int")

@@ -65,3 +65,8 @@ def test_a_created_table_keeps_a_list_as_xml_in_every_row(db):
     text = "<a><r><id>1</id><l><n>1</n></l><z>007</z></r><r><id>2</id><l><n>1</n><n>2</n></l></r></a>"
     db.load(db.file(text, "f.xml"), create_table=True, key_columns="id")
     assert db.all() == [(1, "<l><n>1</n></l>", "007"), (2, "<l><n>1</n><n>2</n></l>", None)]
+
+
+def test_text_beside_a_field_is_not_dropped(read):
+    with pytest.raises(EtlSqlError, match="has the column 'c'"):
+        read("<a><r><c>12 Main St<v>x</v></c></r></a>", "[c.v] nchar(1)", "f.xml")

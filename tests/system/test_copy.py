@@ -4,9 +4,12 @@ import datetime as dt
 import json
 import uuid
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
+from airflow_provider_etlsql.sources.queries.dbapi import DbApiReadable
+from airflow_provider_etlsql.sources.queries.source import QuerySource, Selection
 from tests.sources.test_parquet import parquet
 from tests.support import run_cli, uri
 
@@ -30,6 +33,7 @@ def test_a_schema_is_copied_and_synced_in_foreign_key_order(db, new_db):
     source.run("DELETE a_orders WHERE id = 2; DELETE z_customers WHERE id = 2; UPDATE z_customers SET name = 'c'")
     assert [(each["updated"], each["deleted"]) for each in run(db, *copy, "--mode", "sync")] == [(0, 1), (1, 1)]
     assert "use the mode sync" in run_cli(db.database, *copy, "--mode", "replace").stderr
+    assert "Did you mean 'a_orders'" in run_cli(db.database, *copy, "--exclude", "dbo.a_order").stderr
     run(db, *copy, "--create-table", "--schema", "s", "--exclude", "A_*")
     assert (db.all("s.z_customers"), db.columns("s.a_orders")) == ([(1, "c")], None)
 
@@ -93,3 +97,14 @@ def test_infer_prints_what_a_project_deploys_and_a_load_fills(db, web):
     db.converge(run_cli(None, "infer", *source, "--key", "id").stdout)
     run(db, "load", *source, "--table", "f")
     assert db.all("f") == [(1, None), (2, "007")]
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_what_postgres_drivers_would_respell_stays_as_it_is(db, postgres, driver):
+    connect = partial(pytest.importorskip(driver).connect, postgres.uri)
+    sql = """SELECT '[2024-01-01,)'::daterange AS a, '1 mon'::interval AS b, '{"1 year"}'::interval[] AS c,
+        '{"(,5)"}'::int4range[] AS d, '{1.5,NaN}'::float8[] AS e, '0.12345678901234567890'::jsonb AS f"""
+    readable = DbApiReadable("", connect, "%s", {}, is_postgres=True)
+    db.load(QuerySource(readable, Selection(sql=sql)), create_table=True, mode="append")
+    assert db.all() == [("[2024-01-01,)", "1 mon", '["1 year"]', '["(,5)"]', '[1.5,"NaN"]', "0.12345678901234567890")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import logging
 import os
 import posixpath
@@ -11,14 +12,15 @@ from contextlib import suppress
 
 from airflow_provider_etlsql.load.drops.arrivals import Arrival, content_hash
 from airflow_provider_etlsql.sources.locations.storage import Place, storage_errors
+from airflow_provider_etlsql.store.work_schema import key_of
 
 log = logging.getLogger(__name__)
 
 
-def archive(file: Arrival, loaded_hash: str, folder: Place, max_bytes: int) -> None:
-    """Nothing in the archive is overwritten. A file that has changed since its load stays, to be loaded again."""
+def archive(file: Arrival, loaded_hash: str, folder: Place, max_bytes: int) -> bool:
+    """Nothing in the archive is overwritten. A file that has changed since its load stays, and gives False."""
     if not file.is_unchanged():
-        return
+        return False
     with storage_errors(f"{folder.name} or {file.name}", "change"):
         stem, dot, suffixes = posixpath.basename(file.relative).partition(".")
         for tag in ("", f"-{loaded_hash[:12]}", f"-{uuid.uuid4().hex}"):
@@ -29,10 +31,12 @@ def archive(file: Arrival, loaded_hash: str, folder: Place, max_bytes: int) -> N
                 break
             if place.file_system.size(place.path) == file.size and _hash(place, max_bytes) == loaded_hash:
                 break
-        if file.is_unchanged():
-            with suppress(FileNotFoundError):
-                file.place.file_system.rm_file(file.place.path)
+        if not file.is_unchanged():
+            return False
+        with suppress(FileNotFoundError):
+            file.place.file_system.rm_file(file.place.path)
     log.info("Moved %s to %s.", file.name, place.name)
+    return True
 
 
 def _copy(source: Place, place: Place, max_bytes: int) -> None:
@@ -45,9 +49,12 @@ def _copy(source: Place, place: Place, max_bytes: int) -> None:
             place.file_system.put_file(str(path), place.path)
             return
         os.makedirs(folder := os.path.dirname(place.path), exist_ok=True)
-        with open(shutil.copy2(path, f"{folder}/.etlsql-{uuid.uuid4().hex}"), "rb") as copy:
+        prefix = f"{folder}/.etlsql-{key_of(place.path)}-"
+        with open(shutil.copy2(path, prefix + uuid.uuid4().hex), "rb") as copy:
             os.fsync(copy.fileno())
         os.replace(copy.name, place.path)
+        for left_by_a_kill in glob.glob(f"{glob.escape(prefix)}*"):
+            os.remove(left_by_a_kill)
 
 
 def _hash(place: Place, max_bytes: int) -> str:

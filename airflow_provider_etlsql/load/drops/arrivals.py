@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import glob
 import hashlib
 import logging
 import re
@@ -11,7 +10,6 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +19,8 @@ from airflow_provider_etlsql.sources.locations.unpack import BLOCK
 from airflow_provider_etlsql.store.work_schema import key_of
 
 log = logging.getLogger(__name__)
-_UNFINISHED = re.compile(
-    r"(^|/)(\.|~\$|_SUCCESS$|_temporary/)|\.(tmp|part|partial|filepart|crdownload)$", re.IGNORECASE
-)
+_UNFINISHED = re.compile(r"/_temporary/|\.(tmp|part|partial|filepart|crdownload)$", re.IGNORECASE)
+_NO_DATA = re.compile(r"/(\.|~\$|_SUCCESS$)")
 _MODIFIED = ("mtime", "LastModified", "last_modified", "updated")  # as local disks, S3, Azure and Google call it
 
 
@@ -72,19 +69,30 @@ def arrivals(patterns: Sequence[Place], archive: Place | None) -> list[Arrival]:
     """The oldest first, without those whose names say that they are unfinished, or that lie in the archive."""
     found: dict[str, Arrival] = {}
     for pattern in patterns:
-        folder = "/".join(takewhile(lambda part: not glob.has_magic(part), pattern.path.split("/")[:-1]))
-        matches = pattern.matches()
+        matches, folder = pattern.matches(), pattern.folder()
         if not matches:
             _require_folder(pattern, folder)
         for place, details in matches.items():
             relative = place.path.removeprefix(folder).lstrip("/")
-            if not (_UNFINISHED.search(relative) or (archive and _is_within(place, archive))):
+            is_left_out = any(each.search(f"/{relative}") for each in (_UNFINISHED, _NO_DATA))
+            if not (is_left_out or (archive and _is_within(place, archive))):
                 with suppress(FileNotFoundError):  # Another run has just archived it.
                     arrival = Arrival.of(place, relative, details)
                     found.setdefault(arrival.name, arrival)
         if archive and _is_within(pattern._replace(path=f"{folder}/"), archive):
             raise EtlSqlError(f"archive_to is {archive.name}, which holds the files to load. Name another folder.")
     return sorted(found.values(), key=lambda each: (each.modified, each.name))
+
+
+def unfinished(patterns: Sequence[Place]) -> list[Place]:
+    """The files that will match once their writers have renamed them."""
+    wider = (each if each.path.endswith("*") else each._replace(path=f"{each.path}*") for each in patterns)
+    return [
+        place
+        for each in wider
+        for place in each.matches()
+        if _UNFINISHED.search(place.path.removeprefix(each.folder()))
+    ]
 
 
 def whole(files: Sequence[Arrival], quiet_seconds: float) -> list[Arrival]:

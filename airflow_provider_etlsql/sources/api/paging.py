@@ -16,7 +16,7 @@ import requests
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.progress import Progress
 from airflow_provider_etlsql.sources.api.options import PageOptions
-from airflow_provider_etlsql.sources.api.page import ABSENT, Page, is_about_pages, value_at
+from airflow_provider_etlsql.sources.api.page import ABSENT, Page, is_about_pages, is_set, next_link, says_end, value_at
 from airflow_provider_etlsql.sources.formats.json_file import JsonFile
 from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.sources.locations.http import Request, fetch, public
@@ -33,6 +33,7 @@ def pages(
     options.check_pairs()
     pager, files, size, progress = _Pager(url, options), list[File](), 0, Progress("records downloaded")
     request: Request | None = pager.first
+    empty = []
     with scratch_file() as scratch:
         while request:
             if len(files) == options.max_pages + pager.ends_on_an_empty_page:
@@ -43,6 +44,7 @@ def pages(
             response = fetch(request, session, path, file_options.max_bytes, timeout, shows_its_end=is_whole)
             check_size(size := size + path.stat().st_size, public(url), file_options.max_bytes)
             files.append(File.at(path, name))
+            empty += [] if path.stat().st_size else files[-1:]
             for part in unpacked(path, name, file_options):
                 file = JsonFile(part.path, name, file_options, by_line=not is_whole)
                 if (
@@ -53,12 +55,12 @@ def pages(
                 ):
                     request = None  # Nothing in it could lead to another page, so it is not read twice.
                     break
-                page = Page.read(file, response)
+                page = Page.read(file, part.path, response)
             if request:
                 progress.add(page.count)
                 request = pager.after(request, page)
         log.info("Downloaded %s: %s bytes on %s pages.", public(url), f"{size:,}", len(files))
-        yield files
+        yield [each for each in files if each not in empty] or files[:1]
 
 
 class _Pager:
@@ -79,10 +81,20 @@ class _Pager:
         options = self._options
         if page.count and self._seen.setdefault(page.digest, page.name) != page.name:
             raise EtlSqlError(f"{page.name} repeats the records of an earlier page. Check the paging options.")
+        if options.offset_parameter and page.holders not in (0, page.count):
+            raise EtlSqlError(
+                f"record_path leads through a list in {page.name}, so the offset may count that list's items. "
+                "End record_path at that list, or use a cursor or page numbers."
+            )
+        if self._pages and page.is_bare and not self.ends_on_an_empty_page:
+            raise EtlSqlError(f"{page.name} is an empty object, although the page before it led to it.")
+        # A list of orders without lines is no end, but the same empty answer twice is.
+        is_empty = not page.count and (not page.holders or self._seen.setdefault(page.digest, page.name) != page.name)
         self._seen[repr(request)] = page.name
         self._pages += 1
         self.count += page.count
-        more, following = self._says_more(page), self._following(request, page)
+        more = self._says_more(page)
+        following = None if self.ends_on_an_empty_page and is_empty else self._following(request, page)
         if more is False or options.single_page:
             following = None
         if following and repr(following) in self._seen:
@@ -103,14 +115,12 @@ class _Pager:
                 raise TransientError(f"The total changed at {page.name}, so records may have moved between pages.")
             self._total = int(total)
         if options.more_path:
-            return _stated(page, options.more_path, "more_path") not in (None, False, "", "false")
+            return is_set(_stated(page, options.more_path, "more_path")) != says_end(options.more_path)
         return False if self.ends_on_an_empty_page and self.count == self._total else None
 
     def _following(self, request: Request, page: Page) -> Request | None:
         """A short page is not the end: an API may send fewer records than were asked for."""
         options, headers = self._options, page.response.headers
-        if self.ends_on_an_empty_page and not page.count:
-            return None
         if options.offset_parameter:
             return _with(request, options.offset_parameter, self._start + self.count)
         if options.page_parameter:
@@ -124,7 +134,7 @@ class _Pager:
         elif header := options.cursor_header or options.next_link_header:
             pointer = headers.get(header, ABSENT)
         else:
-            pointer = page.response.links.get("next", {}).get("url", ABSENT)
+            pointer = next_link(page.response)
         if pointer is ABSENT and self._pages == 1 and not (options.single_page or options.more_path):
             self._refuse_signs_of_more(page)
         if pointer is ABSENT or pointer is False or pointer in (None, ""):
@@ -136,6 +146,9 @@ class _Pager:
         return request._replace(url=urljoin(page.response.url, pointer))
 
     def _refuse_signs_of_more(self, page: Page) -> None:
+        path = self._options.cursor_path or self._options.next_link_path
+        for name in page.names_like(path) if path else ():
+            raise EtlSqlError(f"{page.name} has nothing at {path!r}. Did you mean {name!r}?")
         for name in page.signs_of_more() if self.count != self._total else ():
             raise EtlSqlError(
                 f"{page.name} seems to be only the first page, by its {name!r}. Say how to reach the next, with "
@@ -144,7 +157,7 @@ class _Pager:
             )
 
     def _check_end(self, page: Page, more: bool | None) -> None:
-        if more and not self._options.single_page:
+        if (more or (more is None and any(page.flags_of_more()))) and not self._options.single_page:
             raise EtlSqlError(f"{page.name} says that more pages follow, but gives no way to them.")
         if self._total not in (None, self.count):
             raise TransientError(f"The API states {self._total:,} records, but its pages have {self.count:,}.")
@@ -157,6 +170,8 @@ def _stated(page: Page, path: str, option: str) -> Any:
 
 
 def _plain(cursor: Any) -> Any:
+    if isinstance(cursor, list | dict):
+        return json.loads(msgspec.json.encode(cursor))
     return bytes(cursor).decode() if isinstance(cursor, msgspec.Raw) else cursor
 
 
@@ -184,5 +199,6 @@ def _with(request: Request, parameter: str, value: Any) -> Request:
         return request._replace(body=body)
     parts = urlsplit(request.url)
     kept = [each for each in parts.query.split("&") if each and unquote_plus(each.partition("=")[0]) != parameter]
-    query = "&".join([*kept, f"{quote(parameter, safe='$[]')}={quote(str(value), safe='')}"])
+    text = json.dumps(value) if isinstance(value, list | dict) else str(value)
+    query = "&".join([*kept, f"{quote(parameter, safe='$[]')}={quote(text, safe='')}"])
     return request._replace(url=parts._replace(query=query).geturl())

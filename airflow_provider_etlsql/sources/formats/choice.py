@@ -20,7 +20,7 @@ def sheet_of(part: Part, target: Target, options: FileOptions) -> Sheet:
     if head == b"PAR1\x15" or part.own_name.lower().endswith(".parquet"):
         from airflow_provider_etlsql.sources.formats.parquet import parquet_columns
 
-        return parquet_columns(path, name, target, options)
+        return parquet_columns(part, target, options)
     if kind == "xml":
         return xml_records(path, name, target, options)
     if kind != "csv":

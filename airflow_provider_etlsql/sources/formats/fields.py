@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.sources.base import Origin, Target
@@ -48,6 +51,8 @@ class Fields(ABC):
     def _add(self, columns: dict[str, Any], name: str, cells: Any) -> None:
         if name in columns:
             raise EtlSqlError(f"{self.origin.name} has two fields that are both called {name!r}.")
+        for inner in self._target.ignored_under(name) if self._target.column(name) else ():
+            raise EtlSqlError(f"ignore_columns names {inner!r}, but {name!r} is loaded whole. Use a transform.")
         columns[name] = cells
         self._check_width(len(columns))
 
@@ -60,6 +65,8 @@ def is_opened(name: str, target: Target) -> bool:
 def json_text(value: Any, origin: Origin) -> str:
     try:
         text = _ENCODER.encode(value)
+        if b"null" in text:
+            text = _ENCODER.encode(_with_words_for_infinities(value))
     except RecursionError:
         raise too_deep(origin.name) from None
     except (TypeError, ValueError) as error:
@@ -67,6 +74,15 @@ def json_text(value: Any, origin: Origin) -> str:
     if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
         raise too_deep(origin.name)
     return text.decode()
+
+
+def _with_words_for_infinities(value: Any) -> Any:
+    """The encoder would write them, and NaN, as null. PostgreSQL's own JSON has them as text."""
+    if isinstance(value, dict):
+        return {key: _with_words_for_infinities(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(map(_with_words_for_infinities, value))
+    return json.dumps(float(value)) if isinstance(value, float | np.floating) and not math.isfinite(value) else value
 
 
 def too_deep(place: str) -> EtlSqlError:

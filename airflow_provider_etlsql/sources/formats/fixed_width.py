@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 from pathlib import Path
 
@@ -45,7 +45,11 @@ class FixedWidth:
         self._file = TextFile(path, self.origin, options.max_line_length, None, has_lines=False)
         sample = next(self._file.texts(_SAMPLE + 2 * self._length), "").rstrip("\r\n")
         refuse_web_page(sample, name)
-        if "\n" in sample or "\r" in sample or size_in(self._encoding, sample) < 2 * self._length:
+        self._line_ends = ["\r\n", "\r", *["\x85"] * ("a".encode(self._encoding) == b"\x81")]  # EBCDIC's is NEL.
+        if (
+            any(each in sample for each in ("\n", *self._line_ends))
+            or size_in(self._encoding, sample) < 2 * self._length
+        ):
             self._file = replace(self._file, has_lines=True)
         self.header = self._header()
         if len(self.header.names) != len(self._edges) - 1:
@@ -107,7 +111,7 @@ class FixedWidth:
 
     def _texts(self) -> Iterator[str]:
         for piece in self._file.texts(pieces.PIECE):
-            text = piece.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
+            text = reduce(lambda text, end: text.replace(end, "\n"), self._line_ends, piece).removesuffix("\n") + "\n"
             yield _PAGE_BREAK.sub("", text) if "\f" in text or "\x1a" in text else text
 
     def _texts_without_line_ends(self) -> Iterator[str]:
@@ -172,10 +176,21 @@ class FixedWidth:
                 start, end = self._edges[n : n + 2]
                 if (ends_inside := (start < lines.lengths) & (lines.lengths < end)).any():
                     is_cut = ends_inside & np.asarray(matching(lines.cut(self._edges[n : n + 2])[0], r"^ +\S"))
+                    is_cut = ends_inside if n in self._right_aligned else is_cut
                     if is_cut.any() and n in self._signed_at_the_end:
                         is_cut &= lines.lengths < end - 1
                     yield f"It ends inside the right-aligned number of {self.header.names[n]!r}", is_cut
         yield "It has a tab, which may stand for several spaces", pc.match_substring(texts, "\t")
+
+    @cached_property
+    def _right_aligned(self) -> set[int]:
+        """The columns with a number that spaces or zeros push to its end."""
+        found = set()
+        for lines in self._lines(self.header.last + self.header.is_underlined):
+            for n in self._numeric:
+                cells = lines.cut(self._edges[n : n + 2])[0].filter(lines.lengths >= self._edges[n + 1])
+                found |= {n} if matching(cells, r"^( +|0\d*)\d(\S*\S)?$|^ +-\S+$").true_count else set()
+        return found
 
     @cached_property
     def _signed_at_the_end(self) -> set[int]:

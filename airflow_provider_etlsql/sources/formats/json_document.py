@@ -18,14 +18,17 @@ _MARGIN = 32  # A word or a number this near the end of what has been read may b
 
 
 class Document:
-    """`envelope` gathers what lies around the records, with no more than the first items of any array."""
+    """`envelope` gathers what lies around the records, with no more than the first items of any array.
+
+    `holders` counts the items of the arrays on the way to the records.
+    """
 
     def __init__(self, file: IO[str], name: str, options: FileOptions) -> None:
         self._file, self._name, self._limit = file, name, options.max_line_length
         self._path = (options.record_path or "").removeprefix("$").removeprefix(".")
         self._text, self._at, self._is_read = "", 0, False
         self._dropped = self._line = self._column = 0  # before `_text`
-        self._slow_until, self._is_found = 0, False
+        self._slow_until, self._is_found, self.holders = 0, False, 0
         self._careful = Careful()
         self.envelope: dict[str, Any] = {}
 
@@ -35,28 +38,35 @@ class Document:
         records, start, is_bare = [], 0, self._text.strip() in ("{}", "[]")
         try:
             while self._peek():
+                self._is_found, is_later = False, self._is_found
                 for some in self._walk(self._path, self.envelope):
                     records += some
                     if self._position - start >= CHUNK // 2:
                         yield records
                         records, start = [], self._position
+                if not (self._is_found or is_bare):
+                    raise self._no_records(self._place(self._at) if is_later or self._peek() else self._name)
         except RecursionError:
             raise too_deep(self._place(self._at)) from None
-        if not self._is_found and not is_bare:
-            raise EtlSqlError(
-                f"{self._name} has nothing at record_path {self._path!r}. Its fields are "
-                f"{list(self.envelope)[:20]}.{suggest(self._path, self.envelope)}"
-            )
         if records:
             yield records
+
+    def _no_records(self, place: str) -> EtlSqlError:
+        return EtlSqlError(
+            f"{place} has nothing at record_path {self._path!r}. Its fields are "
+            f"{list(self.envelope)[:20]}.{suggest(self._path, self.envelope)}"
+        )
 
     def _walk(self, path: str, envelope: dict[str, Any]) -> Iterator[list[Any]]:
         """An array on the way stands for each of its items."""
         mark = self._peek()
         self._is_found |= not path
         if mark == "[":
+            before = self.holders
             for _ in self._items("]"):
+                self.holders += bool(path)
                 yield from self._walk(path, envelope) if path else [self._many() or [self._value()]]
+            self._is_found |= self.holders == before
         elif mark == "{" and path:
             for key in self._keys():
                 if f"{path}.".startswith(f"{key}."):

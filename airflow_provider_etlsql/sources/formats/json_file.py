@@ -23,6 +23,7 @@ from airflow_provider_etlsql.sources.formats.records import CHUNK, Chunk, Record
 from airflow_provider_etlsql.sources.options import FileOptions
 
 _FIRST_LINE = r"\A[\s\ufeff]*\{[^\r\n]*\}[ \t]*"
+_SECOND_LINE = r"\A[\s\ufeff]*[^\s\ufeff[][^\n]*[^\s[,][ \t]*\n\{[^\n]*\}[ \t]*(\n|\Z)"  # after a broken one
 
 
 def json_records(path: Path, name: str, target: Target, options: FileOptions, by_line: bool) -> Records:
@@ -42,11 +43,12 @@ class JsonFile:
             head = file.read(CHUNK)
         if re.match(r"[\s\ufeff]*<", head):
             raise EtlSqlError(f"{name} is a web page or XML, not JSON. It may be a sign-in or error page.")
-        shape = rf"{_FIRST_LINE}(\n|\Z)|\A\s*\Z" if by_line else rf"{_FIRST_LINE}\n\s*\{{"
+        shape = rf"{_FIRST_LINE}(\n|\Z)|\A\s*\Z|{_SECOND_LINE}" if by_line else rf"{_FIRST_LINE}\n\s*\{{"
         self.by_line = bool(re.match(shape, head)) and options.record_path in (None, "$")
         self.origin = Origin(name, "line" if self.by_line else "record", encoding)
         self._file = TextFile(path, Origin(name, encoding=encoding), options.max_line_length, None)
         self.envelope: dict[str, Any] = {}
+        self.holders = 0
 
     def chunks(self, may_be_fields: bool = True) -> Iterator[Chunk]:
         return self._lines(may_be_fields) if self.by_line else self._document()
@@ -58,6 +60,7 @@ class JsonFile:
             self.envelope = document.envelope
             for records in document.chunks():
                 yield Chunk(pa.arange(count + 1, (count := count + len(records)) + 1), records)
+            self.holders = document.holders
 
     def _lines(self, may_be_fields: bool) -> Iterator[Chunk]:
         first, shape = 1, None

@@ -83,7 +83,7 @@ class Workbook:
             if n >= len(texts):
                 faults += [stray(0, n, _text(cell))] if _is_filled(cell) else []
                 continue
-            texts[n] = text = _text(cell, every_digit=self._families[n] == "float")
+            texts[n] = text = _text(cell, every_digit=self._families[n] == "float" or self.header.is_exact)
             if (size := size + len(text)) > self._options.max_line_length:
                 raise too_long(self.origin.place(number), self._options.max_line_length)
             # A number in a column of dates is spelled, as 20240325 is.

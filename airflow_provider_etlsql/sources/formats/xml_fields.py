@@ -38,7 +38,7 @@ class XmlFields:
             if len(child) and not (is_known or target.names_under(name)) and not _is_flat(child):
                 self._whole.add(name)
             is_whole = name in self._whole or (is_known and len(child) > 0)
-            if is_whole and (is_known or not only_known):
+            if (is_whole or (len(child) and _has_text(child))) and (is_known or not only_known):
                 fields[name].append(_xml(child))
             elif not len(child) and (is_known or not only_known):
                 is_null = child.get(f"{_INSTANCE}nil") in ("true", "1") or not (is_known or child.text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import email.utils
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,11 +45,17 @@ class Request(NamedTuple):
 
 
 @contextmanager
-def download(url: str, session: requests.Session, max_bytes: int, timeout: float = HTTP_TIMEOUT) -> Iterator[Path]:
+def download(
+    url: str,
+    session: requests.Session,
+    max_bytes: int,
+    timeout: float = HTTP_TIMEOUT,
+    check: Callable[[requests.Response], None] = lambda _: None,
+) -> Iterator[Path]:
     """Yield a temporary copy of the file. `timeout` is how long the server may stay silent."""
     with scratch_file() as path:
         started = time.monotonic()
-        fetch(Request(url, url), session, path, max_bytes, timeout)
+        check(fetch(Request(url, url), session, path, max_bytes, timeout))
         log.info(
             "Downloaded %s: %s bytes in %.1f s.", public(url), f"{path.stat().st_size:,}", time.monotonic() - started
         )

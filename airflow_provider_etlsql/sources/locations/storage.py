@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -43,9 +44,24 @@ class Place(NamedTuple):
         file_system.invalidate_cache()
         with storage_errors(self.name):
             is_pattern = glob.has_magic(self.path) and not file_system.isfile(self.path)
-            found = file_system.glob(self.path, detail=True) if is_pattern else self._itself()
+            found = file_system.glob(self._pattern(), detail=True) if is_pattern else self._itself()
         keys = sorted(key for key, details in found.items() if details["type"] != "directory")
-        return {self._replace(path=key): found[key] for key in keys if "/.etlsql" not in key}
+        for key in (key for key in keys if re.search("[\ud800-\udfff]", key)):
+            raise EtlSqlError(f"The name of {key!a} is not UTF-8. Rename the file.")
+        return {self._replace(path=key): found[key] for key in keys if not ("/.etlsql" in key or key.endswith("/"))}
+
+    def folder(self) -> str:
+        """The part before the wildcards. Brackets in the name of a folder that is there are none."""
+        parts: list[str] = []
+        for part in self.path.split("/")[:-1]:
+            if re.search(r"[*?]", part) or ("[" in part and not self.file_system.isdir("/".join([*parts, part]))):
+                break
+            parts.append(part)
+        return "/".join(parts)
+
+    def _pattern(self) -> str:
+        folder = self.folder()
+        return glob.escape(folder) + self.path.removeprefix(folder)
 
     def _itself(self) -> dict[str, Any]:
         try:

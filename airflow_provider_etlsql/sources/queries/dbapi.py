@@ -52,7 +52,7 @@ class DbApiReadable:
             connection = thread.submit(self.connect).result()
             try:
                 if self.is_postgres:
-                    postgres.keep_json_as_text(connection)
+                    postgres.keep_values_exact(connection)
                 yield _DbApiSession(self, connection, thread)
             finally:
                 thread.submit(connection.close).result()

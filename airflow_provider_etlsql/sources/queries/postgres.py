@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -19,6 +20,10 @@ TABLES = """SELECT relname FROM pg_class JOIN pg_namespace AS s ON s.oid = relna
 WHERE nspname = %s AND relkind IN ('r', 'p') AND NOT relispartition"""
 
 _NUMERIC, _CHAR, _VARCHAR = 1700, 1042, 1043
+_INTERVAL, _INTERVAL_ARRAY = 1186, 1187
+_RANGES = (3904, 3906, 3908, 3910, 3912, 3926, 4451, 4532, 4533, 4534, 4535, 4536)  # and multiranges
+_RANGE_ARRAYS = (3905, 3907, 3909, 3911, 3913, 3927)
+_MONTHS = re.compile("mon|year")
 _BY_OID = {
     16: "bit",
     17: "varbinary(max)",
@@ -54,11 +59,39 @@ def _type_of(
     return SqlType.parse(_BY_OID[oid]) if oid in _BY_OID else None
 
 
-def keep_json_as_text(connection: Any) -> None:
-    """The drivers would pass its numbers through a float."""
+def keep_values_exact(connection: Any) -> None:
+    """The drivers would pass JSON's numbers through a float, respell ranges, and take a month for 30 days."""
     if hasattr(connection, "adapters"):
-        import_module("psycopg.types.json").set_json_loads(lambda data: bytes(data).decode(), connection)
+        _set_up_psycopg(connection)
     else:
-        extras = import_module("psycopg2.extras")
-        extras.register_default_json(connection, loads=str)
-        extras.register_default_jsonb(connection, loads=str)
+        _set_up_psycopg2(connection)
+
+
+def _set_up_psycopg(connection: Any) -> None:
+    import_module("psycopg.types.json").set_json_loads(lambda data: bytes(data).decode(), connection)
+    for oid in _RANGES:
+        connection.adapters.register_loader(oid, import_module("psycopg.types.string").TextLoader)
+    usual = import_module("psycopg.types.datetime").IntervalLoader
+
+    def load(loader: Any, data: bytes) -> Any:
+        return text if _MONTHS.search(text := bytes(data).decode()) else usual.load(loader, data)
+
+    connection.adapters.register_loader(_INTERVAL, type("ExactInterval", (usual,), {"load": load}))
+
+
+def _set_up_psycopg2(connection: Any) -> None:
+    extras, types = import_module("psycopg2.extras"), import_module("psycopg2.extensions")
+    extras.register_default_json(connection, loads=str)
+    extras.register_default_jsonb(connection, loads=str)
+
+    def interval(text: str | None, cursor: Any) -> Any:
+        return text if text and _MONTHS.search(text) else types.INTERVAL(text, cursor)
+
+    ranges = types.new_type(_RANGES, "RANGE", lambda text, _: text)
+    intervals = types.new_type((_INTERVAL,), "INTERVAL", interval)
+    arrays = (
+        types.new_array_type(_RANGE_ARRAYS, "RANGES", ranges),
+        types.new_array_type((_INTERVAL_ARRAY,), "INTERVALS", intervals),
+    )
+    for each in (ranges, intervals, *arrays):
+        types.register_type(each, connection)

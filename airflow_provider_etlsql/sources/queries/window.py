@@ -198,8 +198,8 @@ class Range:
                 )
             return value - type(value)(Decimal(str(NUMBER_LOOK_BACK if back is None else back)))
         back = TIME_LOOK_BACK if back is None else back
-        window = back if isinstance(back, dt.timedelta) else dt.timedelta(seconds=float(back))
         try:
+            window = back if isinstance(back, dt.timedelta) else dt.timedelta(seconds=float(back))
             if isinstance(value, dt.datetime):
                 return value - window - _ROUNDING
             return value + dt.timedelta(days=(-window).days)  # whole days, rounded up

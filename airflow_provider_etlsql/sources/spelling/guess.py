@@ -33,11 +33,15 @@ def guess(sheet: Sheet, block: Block, n: int, options: ColumnOptions) -> SqlType
     """The tightest type for a column of the block, or None if it has only NULLs."""
     cells = block.cells[n]
     may_be = sheet.text_may_be if isinstance(sheet, Fields) else "anything"
-    if not pa.types.is_string(cells.type) or may_be == "text":
+    if not pa.types.is_string(cells.type):
         return extent_of(cells)
     cells = without(cells, marks_at(block.ragged_rows, len(block))) if block.faults else cells
     nulls = list(options.null_values or ())
-    if may_be == "anything":
+    is_exact = sheet.header.is_exact  # An export writes each type in one way, so any other spelling was text.
+    if is_exact:
+        is_null = among(cells, NULL_MARKERS)
+        cells = without(cells, pc.and_not(is_null, block.quoted[n]) if block.quoted else is_null)
+    elif may_be == "anything":
         cells = pc.utf8_trim_whitespace(cells)
         nulls += [""] if options.null_values is not None or isinstance(sheet, Fields) else NULL_MARKERS
     cells = without(cells, among(cells, nulls))
@@ -54,11 +58,50 @@ def guess(sheet: Sheet, block: Block, n: int, options: ColumnOptions) -> SqlType
             return _moment(plain if has_a_clock else pc.utf8_slice_codeunits(plain, 0, 10))
         if may_be == "dates":
             return _moment(values)
-        found = (_number(values, mark, is_typed=False) for mark in marks)
+        if is_exact:
+            return _moment(values) or (_number(values, ".", is_typed=False) if _has_one_form(values) else None)
+        is_told = options.decimal_separator or options.percent
+        told = _as_told(values, options) if is_told else values
+        found = (_number(told, mark, is_typed=False) for mark in marks)
         return _truth(values) or next(filter(None, found), None) or _moment(values) or _regional_date(values)
 
     kinds = (kind_of(values) or TEXT for values, kind_of in ((typed, of_typed), (spelled, of_spelled)) if len(values))
     return reduce(joined, kinds, None)
+
+
+def misleading(sheet: Sheet, cells: pa.Array, options: ColumnOptions) -> list[str]:
+    """Texts that are plain numbers or dates, but may be other ones in this file."""
+    if not pa.types.is_string(cells.type):
+        return []
+    cells, found = pc.utf8_trim_whitespace(_distinct(cells)), list[str]()
+    if (options.decimal_separator or sheet.usual_decimal_mark) != ".":
+        found += cells.filter(matching(cells, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")).to_pylist()
+    if options.date_format:
+        days = cells.filter(matching(cells, f"^{_DAY}"))
+        told, plain = (
+            pc.utf8_slice_codeunits(each, 0, 10) for each in (dates.by_format(days, options.date_format), days)
+        )
+        found += days.filter(pc.not_equal(told, plain)).to_pylist()
+    return found
+
+
+def _as_told(values: pa.Array, options: ColumnOptions) -> pa.Array:
+    """Without thousands or percent signs, and with the places that a fraction needs."""
+    mark, percent = options.decimal_separator, options.percent
+    is_share = pc.ends_with(values, "%") if percent else pa.repeat(False, len(values))
+    values = pc.if_else(is_share, pc.utf8_rtrim(values, "% "), values)
+    if mark:
+        is_grouped = matching(values, rf"^-?[1-9]\d{{0,2}}([{numbers.OTHER_MARK[mark]}]\d{{3}})+([{mark}]\d+)?$")
+        values = pc.if_else(is_grouped, pc.replace_substring(values, numbers.OTHER_MARK[mark], ""), values)
+    if percent != "fraction":
+        return values
+    return pc.if_else(is_share, pc.binary_join_element_wise(values, "e-2", ""), values)
+
+
+def _has_one_form(values: pa.Array) -> bool:
+    """Decimals have one scale, and floats no trailing zeros."""
+    scales = pc.binary_length(pc.replace_substring_regex(values, r"^[^.]*", "")).unique()
+    return not holds_any(values, ",") and (len(scales) == 1 or not matching(values, r"\.\d*0$").true_count)
 
 
 def _distinct(values: pa.Array) -> pa.Array:

@@ -27,6 +27,10 @@ Units = dict[Column | None, tuple[str, str]]  # each column's first currency and
 
 _NUMBERS, _MOMENTS = ("integer", "decimal", "float"), ("date", "time", "datetime")
 _LOST_DIGITS = "has lost digits, as when Excel saves a long number. Save the column as text, or without an exponent"
+_LOST_ZEROS = (
+    "starts with 0 or +, which a number would lose. Change the column to text, or name it in round_columns if the "
+    "value is a number"
+)
 
 
 class Spelling:
@@ -49,7 +53,7 @@ class Spelling:
         self._orders = {
             n: DateOrder(sheet.origin, kinds) for n, family in enumerate(self._families) if family in _MOMENTS
         }
-        self._units = units
+        self._units, self._is_padded = units, bool(options.widths)
         self._read_to_the_end = False
 
     def resolve(self, block: Block) -> tuple[list[pa.Array], list[Fault]]:
@@ -133,6 +137,8 @@ class Spelling:
         misfits = {f"is not a number with a decimal {'comma' if mark == ',' else 'point'}": other_mark}
         if column and self._families[n] != "float" and (self._target.is_key(column) or not self._target.rounds(column)):
             misfits[_LOST_DIGITS] = numbers.with_lost_digits(plain)
+        if column and self._target.needs_plain_digits(column) and not self._is_padded:
+            misfits[_LOST_ZEROS] = matching(cells.values, r"^(0|\+)\d")
         if units is not None:
             self._check_units(n, cells, units)
             if self._options[n].percent == "fraction":
