@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_provider_etlsql.backends.connection import open_database
     from airflow_provider_etlsql.hooks.etlsql import EtlSqlHook
+    from airflow_provider_etlsql.load.dimension_options import History, Lookup
     from airflow_provider_etlsql.operators.approval import DeployApprovalOperator
     from airflow_provider_etlsql.operators.assets import table_asset
     from airflow_provider_etlsql.operators.export import MssqlToFileOperator
@@ -18,19 +19,25 @@ if TYPE_CHECKING:
     from airflow_provider_etlsql.operators.for_each import ForEachRow
     from airflow_provider_etlsql.operators.http_load import HttpCsvToMssqlUpsertOperator, HttpJsonToMssqlUpsertOperator
     from airflow_provider_etlsql.operators.lookup import LookupOperator
+    from airflow_provider_etlsql.operators.partitioned import PartitionedLoad
     from airflow_provider_etlsql.operators.procedure import StoredProcedureOperator
     from airflow_provider_etlsql.operators.schema import SchemaDeployOperator
     from airflow_provider_etlsql.operators.sql_load import SqlToMssqlUpsertOperator
+    from airflow_provider_etlsql.operators.together import LoadTablesOperator
 
 __all__ = [
     "DeployApprovalOperator",
     "EtlSqlHook",
     "FileToMssqlUpsertOperator",
     "ForEachRow",
+    "History",
     "HttpCsvToMssqlUpsertOperator",
     "HttpJsonToMssqlUpsertOperator",
+    "LoadTablesOperator",
+    "Lookup",
     "LookupOperator",
     "MssqlToFileOperator",
+    "PartitionedLoad",
     "SchemaDeployOperator",
     "SqlToMssqlUpsertOperator",
     "StoredProcedureOperator",
@@ -43,10 +50,14 @@ _MODULES = {
     "EtlSqlHook": "hooks.etlsql",
     "FileToMssqlUpsertOperator": "operators.file_load",
     "ForEachRow": "operators.for_each",
+    "History": "load.dimension_options",
     "HttpCsvToMssqlUpsertOperator": "operators.http_load",
     "HttpJsonToMssqlUpsertOperator": "operators.http_load",
+    "LoadTablesOperator": "operators.together",
+    "Lookup": "load.dimension_options",
     "LookupOperator": "operators.lookup",
     "MssqlToFileOperator": "operators.export",
+    "PartitionedLoad": "operators.partitioned",
     "SchemaDeployOperator": "operators.schema",
     "SqlToMssqlUpsertOperator": "operators.sql_load",
     "StoredProcedureOperator": "operators.procedure",

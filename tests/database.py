@@ -21,8 +21,8 @@ from airflow_provider_etlsql.tsql.scripts import batches
 
 def counts(result):
     """The counts of a load that are not zero, having checked that they add up."""
-    assert result.rows_read == result.inserted + result.updated + result.unchanged + result.rejected
-    names = ("inserted", "updated", "unchanged", "deleted", "rejected")
+    assert result.rows_read == result.inserted + result.updated + result.unchanged + result.rejected + result.flagged
+    names = ("inserted", "updated", "unchanged", "deleted", "rejected", "flagged")
     return {name: getattr(result, name) for name in names if getattr(result, name)}
 
 
@@ -56,7 +56,9 @@ class Db:
 
     def work_tables(self):
         with self.database.open() as backend:
-            return [name for name in backend.table_names("etlsql") if name.startswith(("stage_", "rows_", "done_"))]
+            return [
+                name for name in backend.table_names("etlsql") if name.startswith(("stage_", "rows_", "done_", "part_"))
+            ]
 
     def file(self, content, name="data.csv"):
         path = self.folder / name

@@ -9,12 +9,16 @@ import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
 from decimal import Decimal
 from functools import partial
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
-from airflow_provider_etlsql.errors import EtlSqlError, excerpt
+from airflow_provider_etlsql.arguments.declare import REQUIRED, options_of
+from airflow_provider_etlsql.errors import EtlSqlError, excerpt, suggest
+
+T = TypeVar("T")
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DURATION = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
@@ -50,6 +54,23 @@ def to_type(name: str, value: Any, annotation: Any) -> Any:
         raise EtlSqlError(f"{name} is {shown}. It must be {wanted}.") from None
 
 
+def from_mapping(kind: type[T], given: Mapping[str, Any], argument: str) -> T:
+    """Take a dictionary of the fields of `kind`, whose values may be rendered templates."""
+    annotations = get_type_hints(kind)
+    for name in given:
+        if name not in annotations:
+            raise EtlSqlError(f"{argument} has {name!r}, which is not an option.{suggest(name, annotations)}")
+    for each in options_of(kind):
+        if each.default is REQUIRED and each.name not in given:
+            raise EtlSqlError(f"{argument} needs {each.name}.")
+    return kind(**{name: to_type(name, value, annotations[name]) for name, value in given.items()})
+
+
+def as_names(value: Sequence[str] | str) -> Sequence[str]:
+    """A control table holds a list as text with commas."""
+    return [each.strip() for each in value.split(",") if value] if isinstance(value, str) else value
+
+
 def _choices(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
@@ -62,8 +83,10 @@ def _converted(value: Any, annotation: Any) -> Any:
     if isinstance(value, str):
         if NoneType in choices and (value == "None" or (value == "" and str not in choices)):
             return None
-        if Mapping in by_kind or Sequence in by_kind:
+        if Mapping in by_kind or Sequence in by_kind or any(map(is_dataclass, choices)):
             value = _collection(value)
+    for group in filter(is_dataclass, choices) if isinstance(value, Mapping) else ():
+        return from_mapping(cast(type, group), value, cast(type, group).__name__)
     if isinstance(value, Mapping) and Mapping in by_kind:
         return {_scalar(key, str): _converted(each, get_args(by_kind[Mapping])[1]) for key, each in value.items()}
     if isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping) and Sequence in by_kind:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, TypeVar, get_type_hints
-
-from airflow_provider_etlsql.arguments.convert import to_type
-from airflow_provider_etlsql.errors import EtlSqlError, suggest
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -22,12 +19,3 @@ def from_some(kind: type[T], given: Mapping[str, Any]) -> T:
     """Take the values that are for fields of `kind`, and not None."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in given.items() if name in names and value is not None})
-
-
-def from_mapping(kind: type[T], given: Mapping[str, Any], argument: str) -> T:
-    """Take a dictionary of the fields of `kind`, whose values may be rendered templates."""
-    annotations = get_type_hints(kind)
-    for name in given:
-        if name not in annotations:
-            raise EtlSqlError(f"{argument} has {name!r}, which is not an option.{suggest(name, annotations)}")
-    return kind(**{name: to_type(name, value, annotations[name]) for name, value in given.items()})

@@ -63,6 +63,14 @@ class RowVersions(NamedTuple):
     snapshots: bool
 
 
+class Tracking(NamedTuple):
+    """A table's changes since `oldest` are all known. `lineage` changes when the database is restored."""
+
+    current: int
+    oldest: int
+    lineage: str
+
+
 class Backend(ABC):
     """One open connection, in autocommit mode outside `transaction`."""
 
@@ -72,6 +80,10 @@ class Backend(ABC):
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
         """Run a batch to its end, and return its last result set, up to `limit` rows."""
+
+    @abstractmethod
+    def first_rows(self, sql: str, limit: int) -> tuple[list[str], list[Row]]:
+        """The names and the first rows of one query. Unlike `read`, this never touches the open transaction."""
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self.rows(sql, parameters, limit=1)
@@ -84,6 +96,10 @@ class Backend(ABC):
     def change(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Run one INSERT, UPDATE or DELETE, and return how many rows it changed, not counting triggers' work."""
         return int(self.value(f"{sql};\nSELECT ROWCOUNT_BIG();", parameters))
+
+    def fill_from(self, table: Name, columns: str, query: str) -> int:
+        """Insert a query's rows into a work table that nobody else uses, and return their number."""
+        return self.change(f"INSERT INTO {table.sql} ({columns}) {query}")
 
     def purge(self, table: str, condition: str) -> None:
         """Delete rows outside any transaction, without keeping others from the table for long."""
@@ -98,6 +114,9 @@ class Backend(ABC):
 
     @abstractmethod
     def row_versions(self) -> RowVersions: ...
+
+    def tracking(self, table: Name) -> Tracking:
+        raise EtlSqlError("Change tracking needs SQL Server as the source.")
 
     @abstractmethod
     def open_writes(self) -> set[str] | None:

@@ -14,9 +14,10 @@ from cyclopts import Parameter
 from airflow_provider_etlsql.backends.connection import CONNECTION_TYPES, from_text
 from airflow_provider_etlsql.cli.flags import Connection, Json, Pairs, Texts, flags_for, pairs, values_of
 from airflow_provider_etlsql.cli.inputs import airflow_connection, database_of, sql_of
+from airflow_provider_etlsql.cli.jobs import Together
 from airflow_provider_etlsql.cli.output import report
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
-from airflow_provider_etlsql.load.modes import mode_of
+from airflow_provider_etlsql.load.modes import for_change_tracking, mode_of
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.tsql.names import Name
@@ -25,7 +26,18 @@ if TYPE_CHECKING:
     from airflow_provider_etlsql.sources.queries.source import Readable
 
 CopyFlags: Any = flags_for(LoadOptions, "How rows are written", optional=["table"])
-_FOR_ONE_TABLE = ("table", "key_columns", "column_mapping", "round_columns", "where", "pre_sql", "post_sql")
+_FOR_ONE_TABLE = (
+    "table",
+    "key_columns",
+    "column_mapping",
+    "round_columns",
+    "where",
+    "pre_sql",
+    "post_sql",
+    "lookups",
+    "history",
+    "checks",
+)
 
 
 def copy(
@@ -43,12 +55,14 @@ def copy(
     watermark_start: str = "",
     watermark_name: str = "",
     look_back: float | None = None,
+    change_tracking: bool = False,
     allow_masked: bool = False,
     allow_unsteady_read: bool = False,
     writing: CopyFlags = CopyFlags(),
     connection: Connection = Connection(),
     as_json: Json = False,
     run_id: str = "",
+    jobs: Together = None,
 ) -> None:
     """Copy a table, a query or a whole schema from another database.
 
@@ -65,28 +79,38 @@ def copy(
     :param watermark_start: Where the first copy begins.
     :param watermark_name: A name for the mark.
     :param look_back: How far before the mark to read: seconds, or a count for a column of numbers.
+    :param change_tracking: Read only what SQL Server's change tracking has noted since the last copy.
     :param allow_masked: Copy masked columns as their masks.
     :param allow_unsteady_read: Take no locks on the source, and trust the read.
     :param run_id: It is recorded with the load. An append is not repeated under the same id.
     """
+    from airflow_provider_etlsql.load.feed import AnySource
     from airflow_provider_etlsql.load.loader import load
     from airflow_provider_etlsql.load.schema_copy import load_all
+    from airflow_provider_etlsql.load.watermarks.change_tracking import Tracked
     from airflow_provider_etlsql.load.watermarks.incremental import Incremental
     from airflow_provider_etlsql.sources.queries.source import Needs, QuerySource, Selection
     from airflow_provider_etlsql.sources.queries.window import Watermark
 
-    database, given, run = database_of(connection), values_of(LoadOptions, writing), Run.new(run_id)
+    if jobs:
+        jobs.refuse(connection, all_tables=all_tables, run_id=run_id, json=as_json)
+    if change_tracking and (watermark_column or all_tables):
+        raise EtlSqlError("--change-tracking goes without --watermark-column and --all-tables.")
+    given, run = values_of(LoadOptions, writing), Run.new(run_id)
     options = LoadOptions(**{"table": "", **given}).with_scripts(sql_of)
+    options = for_change_tracking(options) if change_tracking else options
     readable = _readable(source_conn, options.lock_timeout)
 
-    def load_one(selection: Selection, options: LoadOptions) -> LoadResult:
-        query = QuerySource(
-            readable, selection, needs=Needs(mode_of(options).steady_read, allow_unsteady_read, allow_masked)
-        )
+    def source_of(selection: Selection, options: LoadOptions) -> AnySource:
+        needs = Needs(mode_of(options).steady_read, allow_unsteady_read, allow_masked)
+        query = QuerySource(readable, selection, needs=needs)
         if not watermark_column:
-            return load(database, query, options, run)
+            return Tracked(query, options) if change_tracking else query
         watermark = Watermark(watermark_column, watermark_start, look_back, watermark_name or None)
-        return load(database, Incremental(query, watermark, options), options, run)
+        return Incremental(query, watermark, options)
+
+    def load_one(selection: Selection, options: LoadOptions) -> LoadResult:
+        return load(database_of(connection), source_of(selection, options), options, run)
 
     if not all_tables:
         if source_schema or schema or exclude:
@@ -97,8 +121,11 @@ def copy(
         )
         if not (options.table or source_table):
             raise EtlSqlError("Name the target with --table.")
-        result = load_one(selection, replace(options, table=options.table or _target_of(Name.parse(source_table)).sql))
-        report(as_json, asdict(result), result)
+        options = replace(options, table=options.table or _target_of(Name.parse(source_table)).sql)
+        if jobs:
+            jobs.loads.append((source_of(selection, options), options))
+        else:
+            report(as_json, asdict(result := load_one(selection, options)), result)
         return
     if source_table or sql or source_procedure or param or given.keys() & set(_FOR_ONE_TABLE):
         raise EtlSqlError("--all-tables takes no flag that is about one table, such as --table, --key or --sql.")
@@ -111,7 +138,7 @@ def copy(
     def load_table(name: Name, options: LoadOptions) -> LoadResult:
         return load_one(Selection(name.sql if source_database else _quoted(name, readable)), options)
 
-    for name, result in load_all(database, sources, options, load_table, source_database):
+    for name, result in load_all(database_of(connection), sources, options, load_table, source_database):
         report(as_json, {"table": str(name), **asdict(result)}, f"{name}: {result}")
 
 

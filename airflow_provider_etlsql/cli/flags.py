@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, make_dataclass
-from typing import Annotated, Any, get_args, get_origin
+from dataclasses import dataclass, field, is_dataclass, make_dataclass
+from typing import Annotated, Any, cast, get_args, get_origin
 
 from cyclopts import Group, Parameter
 
@@ -21,6 +21,7 @@ def _refuse_flags(_: type, value: str | Sequence[str] | None) -> None:
             raise ValueError("It needs a value, and this is a flag.")
 
 
+DEFAULTS = Parameter(negative="", allow_repeating=True, json_dict=False, json_list=False)
 _HYPHENATED = Parameter(allow_leading_hyphen=True, validator=_refuse_flags)
 
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
@@ -47,6 +48,7 @@ def flags_for(kind: type, title: str, by_column: Sequence[str] = (), optional: S
     """A class with a flag for each option, and with one more, for a single column, for those in `by_column`."""
     group = Group.create_ordered(title)
     options = (each._replace(default=None) if each.name in optional else each for each in options_of(kind))
+    options = (each for option in options for each in _members(option) or [option])
     fields = [each for option in options for each in _fields(option, group, option.name in by_column)]
     flags = make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, frozen=True)
     flags.__module__ = __name__  # The library takes a class from the standard library for a single value.
@@ -55,8 +57,31 @@ def flags_for(kind: type, title: str, by_column: Sequence[str] = (), optional: S
 
 def values_of(kind: type, flags: object) -> dict[str, Any]:
     """The options that were given, each in its own type."""
-    given = ((option, getattr(flags, option.name)) for option in options_of(kind))
-    return {option.name: _value(option, value) for option, value in given if value is not None}
+    return _values(options_of(kind), flags)
+
+
+def _values(options: Iterable[Option], flags: object) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for option in options:
+        if members := _members(option):
+            if given := _values(members, flags):
+                values[option.name] = to_type(option.name, given, option.annotation)
+        elif (value := getattr(flags, option.name)) is not None:
+            values[option.name] = _value(option, value)
+    return values
+
+
+def _members(option: Option) -> list[Option]:
+    """A group of options has a flag for each."""
+    group = _shape(option)
+    return (
+        [
+            each._replace(default=None if each.default is REQUIRED else each.default)
+            for each in options_of(cast(type, group))
+        ]
+        if is_dataclass(group)
+        else []
+    )
 
 
 def pairs(flag: str, texts: Iterable[str]) -> list[tuple[str, str]]:
@@ -97,8 +122,13 @@ def _shape(option: Option) -> Any:
 def _value(option: Option, value: Any) -> Any:
     shape = _shape(option)
     if shape is Mapping:
-        return dict(pairs(option.flag, value))
-    if shape is str:
+        given = pairs(option.flag, value)
+        if option.name == "delete_when":
+            return {name: [text for each, text in given if each == name] for name, _ in given}
+        if option.name == "checks" and len(dict(given)) < len(given):
+            raise EtlSqlError(f"Each {option.flag} needs a name of its own.")
+        return dict(given)
+    if shape in (str, Any):
         return "\t" if option.name == "delimiter" and value in ("\\t", "tab") else value
     if shape is float and value.endswith("%"):
         return to_type(option.flag, value[:-1], float) / 100

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from airflow_provider_etlsql.arguments.convert import to_type
 from airflow_provider_etlsql.cli.flags import Connection, Json, flags_for, pairs, values_of
 from airflow_provider_etlsql.cli.inputs import database_of, files_at, place_at, sql_of
+from airflow_provider_etlsql.cli.jobs import Together
 from airflow_provider_etlsql.cli.output import print_json, report
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.drops.options import DropOptions
@@ -45,6 +46,7 @@ def load(
     file_name_column: str = "",
     http_timeout: float = HTTP_TIMEOUT,
     run_id: str = "",
+    jobs: Together = None,
 ) -> None:
     """Load a file into a table, all or nothing.
 
@@ -58,11 +60,15 @@ def load(
     from airflow_provider_etlsql.load import loader
     from airflow_provider_etlsql.sources.files import FileSource
 
-    database, phases = database_of(connection), Phases()
     options, file_options = LoadOptions(**values_of(LoadOptions, writing)).with_scripts(sql_of), _file_options(reading)
     mode_of(options)  # before a download that would be in vain
     source_of = partial(FileSource, options=file_options, file_name_column=file_name_column or None)
     drop = DropOptions(**values_of(DropOptions, drops))
+    if jobs:
+        jobs.refuse(connection, new_files_only=drop.new_files_only, archive_to=archive_to, run_id=run_id, json=as_json)
+        jobs.loads.append((source_of(_files([source, *more], file_options, pages, http_timeout, jobs.stack)), options))
+        return
+    database, phases = database_of(connection), Phases()
     if drop.new_files_only or archive_to:
         from airflow_provider_etlsql.load.drops.folder import DropFolder
 

@@ -9,9 +9,10 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
-from airflow_provider_etlsql.cli import copy, export, load, project, setup, sql
+from airflow_provider_etlsql.cli import copy, export, load, project, setup, sql, together
+from airflow_provider_etlsql.cli.flags import DEFAULTS
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.redaction import without_credentials, without_values
 
@@ -23,12 +24,13 @@ def build_app() -> App:
         help_format="plaintext",
         version_flags=(),
         result_action="return_value",
-        default_parameter=Parameter(negative="", allow_repeating=True, json_dict=False, json_list=False),
+        default_parameter=DEFAULTS,
     )
     commands: Sequence[Callable[..., int | None]] = (
         setup.demo,
         load.load,
         copy.copy,
+        together.together,
         export.export,
         load.infer,
         sql.query,
@@ -73,6 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         detail = (
             error if expected else f"unexpected {type(error).__name__}: {error}. Set ETLSQL_DEBUG=1 for a traceback."
         )
+        argv = [*argv, *(word.strip("'\"") for each in argv if argv[0] == "together" for word in each.split())]
         message = without_credentials(f"etlsql: {detail}", argv)
         print(without_values(message, argv) if isinstance(error, CycloptsError) else message, file=sys.stderr)
         return 1

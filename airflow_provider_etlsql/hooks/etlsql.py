@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 
-from airflow_provider_etlsql.arguments.gather import from_mapping
+from airflow_provider_etlsql.arguments.convert import from_mapping
 from airflow_provider_etlsql.backends.connection import Server, from_connection
 from airflow_provider_etlsql.backends.sqlserver import driver, sign_in
 from airflow_provider_etlsql.errors import EtlSqlError

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load.options import LoadResult
+from airflow_provider_etlsql.load import clock
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.references import References
 from airflow_provider_etlsql.load.stage import is_compared_loosely
+from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import quote, quote_all
 from airflow_provider_etlsql.values.transport_types import from_staged
 
@@ -20,26 +21,36 @@ class CountMismatchError(EtlSqlError):
 class Apply:
     """Counts what each statement should change, runs it only if that is anything, and confirms the count.
 
-    With `locking`, what is counted stays locked, which can be the whole target.
+    With `locking`, what is counted stays locked, which can be the whole target. `stamps` has the audit columns'
+    values. A mode that sets `statements`, each with its count, has those run in place of the usual three.
     """
 
-    def __init__(self, outcome: Outcome, result: LoadResult, locking: bool) -> None:
-        self.outcome, self.result = outcome, result
+    def __init__(self, outcome: Outcome, locking: bool, stamps: Mapping[Column, str]) -> None:
+        self.outcome, self.result, self._stamps = outcome, (result := outcome.result), stamps
         self._backend, self._table, self._stage = outcome.backend, outcome.table, outcome.stage
         self._references = References(outcome)
-        self.good_rows = result.rows_read - result.rejected - result.duplicates
+        self.good_rows = result.rows_read - result.rejected - result.duplicates - result.superseded
+        self.good_rows -= result.flagged
         rows = outcome.stored if outcome.options.dry_run else self._table.name.sql
         self.target = f"{rows} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
         self.matched, self._update_sql, result.updated = 0, "", 0
+        self.older = 0  # of the matched rows
+        self.is_live, self.removed_rows = outcome.is_unmarked, ""  # a condition on t, and a FROM clause
+        self.statements: list[tuple[str, int | None]] | None = None
 
     def plan_deletes(self) -> None:
+        self.removed_rows = f"FROM {self.target} WHERE {self.outcome.is_removed}"
+        self.result.deleted = self.outcome.count(self.removed_rows)
+        self.refuse_an_empty_source()
+
+    def refuse_an_empty_source(self) -> None:
         options = self.outcome.options
-        if not self.good_rows and not options.allow_empty:
+        is_harmless = options.delete_when and not self.result.deleted
+        if self.outcome.deletes_missing and not (self.good_rows or options.allow_empty or is_harmless):
             raise EtlSqlError(
                 f"The source has no rows to load, and {options.mode} would delete from {self._table.name}. "
                 "If that is meant, set allow_empty."
             )
-        self.result.deleted = self.outcome.count(f"FROM {self.target} WHERE {self.outcome.is_deleted}")
 
     def plan_updates(self) -> None:
         if self._backend.value(f"SELECT TOP 1 1 FROM {self.target}"):
@@ -48,23 +59,45 @@ class Apply:
     def plan_inserts(self) -> None:
         """Of the rows that `plan_updates` has not matched."""
         self.result.inserted = self.good_rows - self.matched
-        self.result.unchanged = self.matched - self.result.updated + self.result.duplicates
+        self.result.unchanged = self.matched - self.result.updated + self.result.duplicates + self.result.superseded
 
-    def count_cascades(self) -> None:
-        self.result.cascaded = self._references.count_cascades(bool(self.result.deleted), bool(self.result.updated))
+    def count_cascades(self, deleting: bool = True, updating: bool = True) -> None:
+        if self.statements is None:
+            deleting = deleting and bool(self.result.deleted) and not self.outcome.mark
+            self.result.cascaded += self._references.count_cascades(deleting, updating and bool(self.result.updated))
 
-    def write(self) -> None:
+    def write(self, deleting: bool = True) -> None:
         """Deleting first frees unique values, but a table that references itself may need another order."""
         result, references = self.result, self._references
-        steps = [self._update, self._insert]
+        if self.statements is not None:
+            for sql, expected in self.statements:
+                self._change(sql, expected)
+            return
+        steps, deletes = [self._update, self._insert], [self.delete] * deleting
         if result.updated and result.inserted and references.needs_new_rows_first():
             steps.reverse()
         deletes_last = result.deleted and result.updated and references.needs_deletes_last()
-        for step in [*steps, self._delete] if deletes_last else [self._delete, *steps]:
+        for step in [*steps, *deletes] if deletes_last else [*deletes, *steps]:
             step()
 
-    def _delete(self) -> None:
-        self._change(f"DELETE t FROM {self.target} WHERE {self.outcome.is_deleted}", self.result.deleted)
+    def delete(self) -> None:
+        outcome, stage = self.outcome, self._stage
+        if self.statements is not None:
+            return
+        if not (mark := outcome.mark):
+            self._change(f"DELETE t {self.removed_rows}", self.result.deleted)
+            return
+        is_a_time = mark.type.family in ("date", "datetime")
+        value = clock.time_in(mark, clock.now(self._backend), outcome.options.time_zone) if is_a_time else "1"
+        settings = ", ".join(f"{quote(each.name)} = {sql}" for each, sql in {**self._stamps, mark: value}.items())
+        self._change(f"UPDATE t SET {settings} {self.removed_rows}", self.result.deleted)
+        if self.result.flagged and (version := stage.version):  # so that a row from before the delete stays out
+            self._change(
+                f"UPDATE t SET {quote(version.name)} = {stage.value(version)} FROM {stage.name.sql} AS s "
+                f"JOIN {self.target} ON {stage.same_key('s', 't')} WHERE s.position = 0 "
+                f"AND NOT {outcome.is_older} AND ({stage.differs([version], 's', 't')})",
+                None,
+            )
 
     def _update(self) -> None:
         self._change(self._update_sql, self.result.updated)
@@ -78,7 +111,10 @@ class Apply:
             f"FROM {stage.name.sql} AS s JOIN {self.target} ON {stage.same_key('s', 't')} WHERE {self.outcome.is_good}"
         )
         tests = [stage.differs(each, "s", "t") for each in (others + loose_keys, loose_keys, identity)]
-        pairs, self.matched, self.result.updated, respelled, renumbered = self._count(joined, tests)
+        if stage.version:
+            tests = [*(f"({test}) AND NOT {self.outcome.is_older}" for test in tests), self.outcome.is_older]
+        pairs, self.matched, self.result.updated, respelled, renumbered, *older = self._count(joined, tests)
+        self.older = sum(older)
         if pairs != self.matched:
             raise self._ambiguous_target(joined)
         if renumbered:
@@ -134,11 +170,11 @@ class Apply:
             if keeps_identity:
                 self._backend.execute(f"SET IDENTITY_INSERT {table} OFF")
 
-    def _change(self, sql: str, expected: int) -> None:
-        if not expected:
+    def _change(self, sql: str, expected: int | None) -> None:
+        if expected == 0:
             return
         changed = self._backend.change(sql, self.outcome.values_for(sql))
-        if changed != expected:
+        if expected not in (None, changed):
             raise CountMismatchError(
                 f"{sql.split()[0]} changed {changed:,} rows of {self._table.name} "
                 f"where {expected:,} were due, so it was "

@@ -15,7 +15,8 @@ from airflow_provider_etlsql.validate.rejects import Rejects
 class Forecast:
     def __init__(self, outcome: Outcome, constraints: Constraints, rejects: Rejects) -> None:
         self._outcome, self._constraints, self._rejects = outcome, constraints, rejects
-        self._is_settled = not any(outcome.options.pre_sql or ())  # which may change any of the target's rows
+        # pre_sql may change any of the target's rows, and which versions there will be is not worked out here.
+        self._is_settled = not (any(outcome.options.pre_sql or ()) or outcome.mode.keeps_versions)
 
     def check_constraints(self) -> None:
         """These concern several rows together, so setting one row aside would not mend them."""
@@ -26,7 +27,7 @@ class Forecast:
         with self._rejects.intolerable():
             self._constraints.check_constraints()
             self._missing_values()
-            for index in outcome.table.all(Index):
+            for index in () if outcome.mode.keeps_versions else outcome.table.all(Index):
                 if index.unique and index.enabled and index.expression != "hidden":
                     self._repeated_values(index)
             for key in outcome.detailed.all(ForeignKey) if self._is_settled else []:
@@ -46,7 +47,13 @@ class Forecast:
     def check_permissions(self, result: LoadResult) -> None:
         outcome = self._outcome
         keeps_identity = result.inserted and any(column.identity for column in outcome.stage.columns)
-        needs = {"INSERT": result.inserted, "UPDATE": result.updated, "DELETE": result.deleted, "ALTER": keeps_identity}
+        needs = {
+            "INSERT": result.inserted,
+            "UPDATE": result.updated + result.closed,
+            "DELETE": 0,
+            "ALTER": keeps_identity,
+        }
+        needs["UPDATE" if outcome.mark or outcome.mode.keeps_versions else "DELETE"] += result.deleted
         needs["ALTER"] = needs["ALTER"] or bool(outcome.change.added or outcome.change.widened)
         for permission in (name for name, is_needed in needs.items() if is_needed and outcome.change.before):
             if not outcome.backend.is_granted(permission, outcome.table):
@@ -59,7 +66,7 @@ class Forecast:
             is_supplied = (
                 column.identity or not column.writable or outcome.feeds(name) or outcome.detailed.default(name)
             )
-            if not (column.nullable or is_supplied):
+            if not (column.nullable or is_supplied or outcome.is_filled_by_mode(name)):
                 reason = "is NOT NULL and has no default, but the source lacks it"
                 self._constraints.reject_written([name], "1 = 1", reason, only_new=True)
 

@@ -43,8 +43,8 @@ def record(
     if rejects:
         backend.execute(
             f"INSERT INTO {own(backend, 'rejects')} "
-            "(load_id, run_id, target, line, source, column_name, value, reason, record, expires_at) "
-            f"SELECT ?, ?, ?, position, c0, c1, c2, c3, c4, {_EXPIRY} FROM {rejects.sql}",
+            "(load_id, run_id, target, line, source, column_name, value, reason, record, plain, expires_at) "
+            f"SELECT ?, ?, ?, position, c0, c1, c2, c3, c4, c5, {_EXPIRY} FROM {rejects.sql}",
             names,
         )
 

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from airflow_provider_etlsql.arguments.convert import as_names
 from airflow_provider_etlsql.arguments.declare import REQUIRED, option
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.dimension_options import History, Lookup
+from airflow_provider_etlsql.tsql.scripts import is_one_query
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +20,7 @@ class LoadOptions:
     """How rows reach the target. What suits one mode and not another is checked by that mode."""
 
     table: str = option(REQUIRED, "The target, as `name` or `schema.name`, with brackets around odd names.")
-    mode: str = option("upsert", "`upsert`, `sync`, `replace` or `append`.")
+    mode: str = option("upsert", "`upsert`, `sync`, `replace`, `append` or `history`.")
     key_columns: Sequence[str] | str = option(
         (), "The columns that identify a row; by default the primary key.", "--key"
     )
@@ -40,6 +43,16 @@ class LoadOptions:
     where_parameters: Mapping[str, Any] | Sequence[Any] | None = option(
         None, "Values for the condition's `%(name)s` marks.", "--where-param"
     )
+    latest_by: str | None = option(None, "A column whose greatest value decides between rows with one key.")
+    history: History | None = option(None, "The columns and the clock of the mode `history`.")
+    lookups: Sequence[Lookup] = option(
+        (), "Columns to fill from other tables. On the command line, each is JSON.", "--lookup"
+    )
+    delete_when: Mapping[str, Any] = option({}, "A source column, and its value or values that mean a delete.")
+    soft_delete: str | None = option(None, "A bit or a timestamp column to set in place of deleting a row.")
+    checks: Mapping[str, str] = option({}, "Named queries, or `.sql` files, that must return no rows.", "--check")
+    min_rows: int = option(0, "The fewest good rows that the source may have.")
+    max_deletes: float | None = option(None, "The most rows to delete: a count, or below 1 a share of those stored.")
     create_table: bool = option(False, "Make the table if it is missing, with the key as its primary key.")
     new_columns: str = option("error", "What a column that the table lacks leads to: `error`, `add` or `ignore`.")
     allow_empty: bool = option(False, "Let `sync` or `replace` empty the target when the source has no rows.")
@@ -57,8 +70,7 @@ class LoadOptions:
 
     def __post_init__(self) -> None:
         for name in ("key_columns", "ignore_columns", "round_columns"):
-            if isinstance(text := getattr(self, name), str):  # as a control table holds them
-                object.__setattr__(self, name, [each.strip() for each in text.split(",")] if text else [])
+            object.__setattr__(self, name, as_names(getattr(self, name)))
         for name in ("pre_sql", "post_sql"):
             if isinstance(text := getattr(self, name), str):
                 object.__setattr__(self, name, [text])
@@ -69,20 +81,28 @@ class LoadOptions:
                 ZoneInfo(self.time_zone)
             except (KeyError, ValueError, OSError):
                 raise EtlSqlError(f"time_zone is {self.time_zone!r}. Use a name such as Europe/Berlin.") from None
-        if self.max_rejects < 0 or (self.max_rejects >= 1 and not isinstance(self.max_rejects, int)):
-            raise EtlSqlError(f"max_rejects is {self.max_rejects}. Give a whole count, or a share below 1.")
+        for name in ("max_rejects", "max_deletes"):
+            if (limit := getattr(self, name) or 0) < 0 or (limit >= 1 and not isinstance(limit, int)):
+                raise EtlSqlError(f"{name} is {limit}. Give a whole count, or a share below 1.")
+        if len(self.delete_when) > 1 or any(each in (None, "", []) for each in self.delete_when.values()):
+            raise EtlSqlError("delete_when takes one column, with a value or a list of them.")
 
     def with_scripts(self, read: Callable[[str], str]) -> LoadOptions:
         """Put the text of each .sql file in place of its name."""
-        return replace(self, pre_sql=list(map(read, self.pre_sql or ())), post_sql=list(map(read, self.post_sql or ())))
+        checks = {name: read(sql) for name, sql in self.checks.items()}
+        for name in (name for name, sql in checks.items() if not is_one_query(sql)):
+            raise EtlSqlError(f"The check {name!r} must be one SELECT, which returns the rows that are wrong.")
+        before, after = (list(map(read, each or ())) for each in (self.pre_sql, self.post_sql))
+        return replace(self, pre_sql=before, post_sql=after, checks=checks)
 
 
 @dataclass
 class LoadResult:
-    """`rows_read` is the sum of `inserted`, `updated`, `unchanged` and `rejected`.
+    """`rows_read` is the sum of `inserted`, `updated`, `unchanged`, `rejected` and `flagged`, which ask for a delete.
 
-    `duplicates`, the repeats of a row that was already read, are counted among `unchanged`. `cascaded` counts the rows
-    of other tables that foreign keys deleted or changed. `files` counts those taken from a drop folder.
+    Among `unchanged` are `duplicates`, the repeats of a row that was already read, and the rows `superseded` by later
+    ones. `cascaded` counts the rows of other tables that foreign keys deleted or changed, `closed` the versions that a
+    new one ended, `inferred` the members that lookups made, and `files` those taken from a drop folder.
     """
 
     rows_read: int = 0
@@ -103,20 +123,14 @@ class LoadResult:
     widened_columns: dict[str, str] = field(default_factory=dict)
     ignored_columns: list[str] = field(default_factory=list)
     files: int = 0
+    flagged: int = 0
+    superseded: int = 0
+    closed: int = 0
+    inferred: int = 0
 
     def followed_by(self, later: LoadResult) -> LoadResult:
         """The sum of two loads, under the later one's id."""
-        counts = (
-            "rows_read",
-            "inserted",
-            "updated",
-            "unchanged",
-            "deleted",
-            "rejected",
-            "duplicates",
-            "cascaded",
-            "files",
-        )
+        counts = [name for name, value in vars(self).items() if type(value) is int and name != "seconds"]
         return replace(
             later,
             **{name: getattr(self, name) + getattr(later, name) for name in counts},
@@ -139,7 +153,8 @@ class LoadResult:
 
     @property
     def counts(self) -> str:
-        names = ("inserted", "updated", "unchanged", "deleted", "rejected", *(["cascaded"] if self.cascaded else []))
+        others = (name for name in ("flagged", "closed", "inferred", "cascaded") if getattr(self, name))
+        names = ("inserted", "updated", "unchanged", "deleted", "rejected", *others)
         return ", ".join(f"{getattr(self, name):,} {name}" for name in names)
 
     @property

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
 from airflow_provider_etlsql.backends.base import Backend
-from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.load.table_change import Change
 from airflow_provider_etlsql.tsql.model import Column, Index, Table
-from airflow_provider_etlsql.tsql.names import quote, quote_all
+from airflow_provider_etlsql.tsql.names import Name, loosely, quote, quote_all
 from airflow_provider_etlsql.tsql.renaming import names_in
 from airflow_provider_etlsql.tsql.scripts import bind
 
@@ -24,6 +24,7 @@ class RowRules(Protocol):
 
     matches_by_key: bool
     deletes: bool
+    keeps_versions: bool
 
     def is_deleted(self, outcome: Outcome) -> str: ...
 
@@ -38,11 +39,16 @@ class Outcome:
         stage: Stage,
         options: LoadOptions,
         mode: RowRules,
-        count_rejects: Callable[[], int],
+        result: LoadResult,
+        mark: Column | None,
+        is_partial: bool,
     ) -> None:
         self.backend, self.table, self.stage, self.options = backend, change.table, stage, options
         self.change, self.stored = change, change.stored
-        self.mode, self._count_rejects = mode, count_rejects
+        self.mode, self.result, self.mark = mode, result, mark
+        self.deletes_missing = mode.deletes and not is_partial
+        self.keys_differ = False  # if that is known without asking the server
+        self.work: dict[str, Name] = {}
         condition, self._slice_values = bind(options.where or "1 = 1", options.where_parameters)
         self.in_slice = f"({condition}\n)"
         self._fed = {column.name.lower(): column for column in stage.columns}
@@ -78,12 +84,12 @@ class Outcome:
 
     @property
     def has_rejects(self) -> bool:
-        return bool(self._count_rejects())
+        return bool(self.result.rejected)
 
     @property
     def is_good(self) -> str:
         """A condition on the staged row s."""
-        return "s.position > 0" if self.has_rejects else "1 = 1"
+        return "s.position > 0" if self.has_rejects or self.result.flagged else "1 = 1"
 
     @cached_property
     def rejects_hide_keys(self) -> bool:
@@ -94,9 +100,37 @@ class Outcome:
         return bool(self.count(f"FROM {self.stage.name.sql} AS s WHERE s.position < 0 AND ({unreadable})"))
 
     @property
+    def is_older(self) -> str:
+        """A condition on s and t: the stored row is the later one."""
+        if not (version := self.stage.version):
+            return "1 = 0"
+        stored = self.stage.value(version, "t")
+        return f"({stored} IS NOT NULL AND {self.stage.value(version)} < {stored})"
+
+    @property
+    def is_removed(self) -> str:
+        """The load deletes it, or marks it as deleted. A row whose line was rejected stays."""
+        if self.deletes_missing and not self.rejects_hide_keys:
+            goes = self.mode.is_deleted(self)
+        elif self.result.flagged:
+            goes = f"{self.in_slice} AND {self.is_staged('s.position = 0', f'NOT {self.is_older}')}"
+        else:
+            return "1 = 0"
+        return f"{goes} AND {self.is_unmarked}"
+
+    @property
+    def is_unmarked(self) -> str:
+        if not self.mark:
+            return "1 = 1"
+        mark = f"t.{quote(self.mark.name)}"
+        return f"{mark} IS NULL" if self.mark.type.family in ("date", "datetime") else f"({mark} IS NULL OR {mark} = 0)"
+
+    @property
     def is_deleted(self) -> str:
-        """A row whose line was rejected stays."""
-        return "1 = 0" if self.mode.deletes and self.rejects_hide_keys else self.mode.is_deleted(self)
+        return "1 = 0" if self.mark or self.mode.keeps_versions else self.is_removed
+
+    def is_filled_by_mode(self, name: str) -> bool:
+        return bool(self.options.history and loosely(name) in map(loosely, self.options.history.own_columns))
 
     def is_staged(self, *conditions: str) -> str:
         tests = " AND ".join([self.stage.same_key("s", "t"), *conditions])
@@ -123,7 +157,7 @@ class Outcome:
         rows = f"SELECT {', '.join(values)} FROM {stage.name.sql} AS s"
         if joined:
             rows += f" LEFT JOIN {self.stored} AS t ON {stage.same_key('s', 't')}"
-        rows += f" WHERE s.position > 0 AND {is_new if only_new else '1 = 1'}"
+        rows += f" WHERE s.position > 0 AND NOT {stage.is_flagged} AND {is_new if only_new else '1 = 1'}"
         formulas = {column.name.lower(): column.computed for column in self.detailed.columns if column.computed}
         outputs = (f"{formulas.get(name.lower()) or quote(name)} AS {quote(name)}" for name in names)
         return f"(SELECT {', '.join([POSITION, *outputs])} FROM ({rows}) AS w)"
@@ -150,6 +184,8 @@ class Outcome:
     def _new_value(self, column: Column) -> str | None:
         if fed := self.feeds(column.name):
             return self.stage.value(fed)
+        if self.is_filled_by_mode(column.name):
+            return None
         default = self.detailed.default(column.name)
         expression = default.expression if default else "NULL"
         # A default's text needs VIEW DEFINITION, and to ask a sequence would use a number up.

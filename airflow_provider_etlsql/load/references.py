@@ -57,7 +57,7 @@ class References:
         outcome = self._outcome
         for reference in self._all:
             key, count = reference.key, 0
-            if outcome.mode.deletes and key.on_delete == _NO_ACTION:
+            if (outcome.mode.deletes or outcome.result.flagged) and key.on_delete == _NO_ACTION:
                 count = outcome.count(self._children(reference, outcome.is_deleted))
             changed = [each for each in self._changeable(key.parent_columns) if each not in outcome.stage.keys]
             if changed and key.on_update == _NO_ACTION and not count:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
+from airflow_provider_etlsql.load.ordering import in_order
 from airflow_provider_etlsql.tsql.model import ForeignKey
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -28,12 +28,12 @@ def load_all(
     with database.open(options.lock_timeout) as backend:
         _check_targets(backend, list(sources), options)
         parents = _parents(backend, {name: name for name in sources})
-    order = _in_order(parents)
+    order = in_order(parents)
     if source_database and options.create_table:  # New tables have no foreign keys, but may be given the source's.
         with source_database.open(options.lock_timeout) as backend:
             theirs = _parents(backend, sources)
         with suppress(EtlSqlError):
-            order = _in_order({name: parents[name] | theirs[name] for name in sources})
+            order = in_order({name: parents[name] | theirs[name] for name in sources})
     referenced = set().union(*parents.values()) if mode.deletes else set()
     if referenced and not mode.matches_by_key:
         raise EtlSqlError(
@@ -75,12 +75,3 @@ def _parents(backend: Backend, own_names: Mapping[Name, Name]) -> dict[Name, set
         - {target}
         for target, table in tables.items()
     }
-
-
-def _in_order(parents: Mapping[Name, set[Name]]) -> list[Name]:
-    try:
-        return list(TopologicalSorter({name: sorted(each, key=str) for name, each in parents.items()}).static_order())
-    except CycleError as error:
-        raise EtlSqlError(
-            f"The foreign keys of {', '.join(map(str, error.args[1][1:]))} form a circle. Disable one for the copy."
-        ) from None

@@ -4,34 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.validate.helpers import FLAG, RANK, Helper
 from airflow_provider_etlsql.values.transport_types import from_staged, staged_type
 
 
 @dataclass(frozen=True)
 class Stage:
+    """A row's position is negative if it is rejected, and 0 once it is known to delete its key."""
+
     name: Name
-    columns: Sequence[Column]
+    slots: Sequence[Column]
     keys: Sequence[Column]
     audited: Sequence[Column]
-    rank: Column | None = None  # one more, after the others: of rows with one key, the highest wins
+    version: Column | None = None  # It orders the rows of one key.
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """Those of the target."""
+        return [column for column in self.slots if not isinstance(column, Helper)]
 
     @property
     def compared(self) -> list[Column]:
         return [column for column in self.columns if column not in self.audited]
 
+    @property
+    def rank(self) -> Column | None:
+        return RANK if RANK in self.slots else None
+
+    @property
+    def is_flagged(self) -> str:
+        """A condition on the staged row s."""
+        return f"{self.raw(FLAG)} = 1" if FLAG in self.slots else "1 = 0"
+
     def slot(self, column: Column) -> str:
         """The staging table's name for a column."""
-        return f"c{[*self.columns, self.rank].index(column)}"
+        return f"c{self.slots.index(column)}"
 
     def raw(self, column: Column, alias: str = "s") -> str:
         return f"{alias}.{self.slot(column)}"
 
     def value(self, column: Column, alias: str = "s") -> str:
-        """A staged value in the column's own type. The alias t means the target."""
-        return f"t.{quote(column.name)}" if alias == "t" else from_staged(self.raw(column, alias), column.type)
+        """A staged value in the column's own type. An alias that starts with t means the target."""
+        return f"{alias}.{quote(column.name)}" if alias[0] == "t" else from_staged(self.raw(column, alias), column.type)
 
     def same_key(self, left: str, right: str) -> str:
         return self.same(self.keys, left, right)
@@ -49,7 +67,7 @@ class Stage:
 
     def _differs(self, column: Column, left: str, right: str) -> str:
         a, b = self.value(column, left), self.value(column, right)
-        x, y = (self.value(column, "t") if alias == "t" else self.raw(column, alias) for alias in (left, right))
+        x, y = (self.value(column, alias) if alias[0] == "t" else self.raw(column, alias) for alias in (left, right))
         others = (
             f" OR ({x} IS NULL AND {y} IS NOT NULL) OR ({x} IS NOT NULL AND {y} IS NULL)" if column.nullable else ""
         )

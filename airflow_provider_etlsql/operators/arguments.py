@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import asdict
 from functools import cache, wraps
 from inspect import Parameter
 from pathlib import Path
@@ -12,12 +13,19 @@ from typing import Any, TypeVar, cast, get_type_hints
 from airflow_provider_etlsql.arguments.convert import to_type
 from airflow_provider_etlsql.arguments.declare import REQUIRED, Option, options_of
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.dimension_options import History, Lookup
 
 T = TypeVar("T", bound=type)
 F = TypeVar("F", bound=Callable[..., None])
 
 _ATTRIBUTES = {"dry_run": "is_dry_run"}  # BaseOperator has a method called dry_run.
-_NOT_TEMPLATED = ("self", "kwargs", "transform", "batch")  # Airflow would call a function in a template field.
+_NOT_TEMPLATED = (
+    "self",
+    "kwargs",
+    "transform",
+    "transforms",
+    "batch",
+)  # Airflow would call a function in a template field.
 _NONE_IS_A_CHOICE = ("quote", "escape")  # if it is written in the DAG
 _MARKS = {"variable_start_string": "{{", "block_start_string": "{%", "comment_start_string": "{#"}
 _OPERATORS: set[type] = set()
@@ -41,7 +49,7 @@ def takes(kind: type) -> Callable[[F], F]:
             values = {each.name: kwargs.pop(each.name, each.default) for each in added}
             constructor(self, **kwargs)
             for name, value in values.items():
-                setattr(self, _ATTRIBUTES.get(name, name), value)
+                setattr(self, _ATTRIBUTES.get(name, name), plain(value))
 
         construct.__signature__ = signature.replace(parameters=[*own, *added, others])  # type: ignore[attr-defined]
         return cast(F, construct)
@@ -66,6 +74,21 @@ def checked(constructor: F) -> F:
             self.check_when_parsed(self.task_id, arguments, dag)
 
     return cast(F, construct)
+
+
+def plain(value: Any) -> Any:
+    """Groups of options become dictionaries, which Airflow can render and store."""
+    if isinstance(value, History | Lookup):
+        return asdict(value)
+    return (
+        list(map(plain, value))
+        if isinstance(value, list | tuple) and any(isinstance(each, Lookup) for each in value)
+        else value
+    )
+
+
+def argument_names(operator: type) -> set[str]:
+    return {*_arguments(operator), "transform"}
 
 
 def spelled_nones(arguments: Mapping[str, Any]) -> dict[str, str]:

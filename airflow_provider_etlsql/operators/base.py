@@ -45,6 +45,7 @@ class EtlSqlOperator(BaseOperator):
         self._working = False
         self._given: set[str] | None = None  # the arguments that were not None before they were rendered
         self._lineage = Lineage()
+        self._host: EtlSqlOperator | None = None  # the task that this is a part of, if it is no task itself
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
@@ -128,8 +129,9 @@ class EtlSqlOperator(BaseOperator):
         """Load and render a .sql file. template_ext would also load any parameter's value that ends in .sql."""
         if not names_a_file(text):
             return text
-        sql = read_sql(text, [self.dag.folder, *(self.dag.template_searchpath or ())])
-        return str(self.get_template_env().from_string(sql).render(context))
+        dag = self._task.dag
+        sql = read_sql(text, [dag.folder, *(dag.template_searchpath or ())])
+        return str(self._task.get_template_env().from_string(sql).render(context))
 
     def _query(
         self,
@@ -151,8 +153,12 @@ class EtlSqlOperator(BaseOperator):
         self._lineage.read(readable.address, selection.table, selection.sql)
         return QuerySource(readable, selection, needs=needs)
 
+    @property
+    def _task(self) -> EtlSqlOperator:
+        return self._host or self
+
     def _task_name(self, context: Context) -> tuple[str, str, int]:
-        return task_name(self, context)
+        return task_name(self._task, context)
 
     def _run(self, context: Context) -> Run:
-        return run_of(self, context)
+        return run_of(self._task, context)

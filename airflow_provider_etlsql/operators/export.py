@@ -39,6 +39,7 @@ class MssqlToFileOperator(EtlSqlOperator):
     :param table: a table or view to read.
     :param sql: a query, or the name of a .sql file.
     :param procedure: a procedure whose first result set is read.
+    :param rejects: a load_id, whose rejected rows are written for mending; or a table, for its last such load.
     :param parameters: values for the query's %(name)s or ? marks, or the procedure's arguments.
     """
 
@@ -54,6 +55,7 @@ class MssqlToFileOperator(EtlSqlOperator):
         table: str | None = None,
         sql: str | Sequence[str] | None = None,
         procedure: str | None = None,
+        rejects: str | None = None,
         parameters: Parameters = None,
         **kwargs: Any,
     ) -> None:
@@ -63,6 +65,7 @@ class MssqlToFileOperator(EtlSqlOperator):
         self.table = table
         self.sql = sql
         self.procedure = procedure
+        self.rejects = rejects
         self.parameters = parameters
         self.outlets = assets.with_file_alias(kwargs, f"{self.dag_id}.{self.task_id}")
 
@@ -93,11 +96,17 @@ class MssqlToFileOperator(EtlSqlOperator):
     def work(self, context: Context) -> dict[str, Any]:
         from airflow_provider_etlsql.export.exporter import export, folder_at
         from airflow_provider_etlsql.hooks.storage import place_of
+        from airflow_provider_etlsql.load.mending import rejected_rows
         from airflow_provider_etlsql.sources.queries.source import Needs
 
-        connections.database(self.mssql_conn_id)  # to refuse another kind of database
+        database = connections.database(self.mssql_conn_id)  # to refuse another kind of database
         selection = {name: getattr(self, name) for name in ("table", "sql", "procedure", "parameters")}
-        source = self._query(context, self.mssql_conn_id, Needs(), **selection)
+        if self.rejects and any(selection.values()):
+            raise EtlSqlError("rejects goes without table, sql, procedure and parameters.")
+        if self.rejects:
+            source = rejected_rows(database, self.rejects, self.lock_timeout)
+        else:
+            source = self._query(context, self.mssql_conn_id, Needs(), **selection)
         folder = folder_at(place_of(self.path, self.storage_conn_id, self.dag.folder))
         address = folder.address(folder.name)
         asset = Asset(quote(address if folder.prefix else f"file://{address}", safe=":/="))

@@ -50,7 +50,7 @@ class FileLoadOperator(LoadOperator):
         super().check(settled)
         from_some(FileOptions, {"quote": "none", **settled})
 
-    def _source_of(self, files: Sequence[File], options: FileOptions) -> Source:
+    def source_of(self, files: Sequence[File], options: FileOptions) -> Source:
         from airflow_provider_etlsql.sources.files import FileSource
 
         source = FileSource(files, options, self.file_name_column)
@@ -100,8 +100,8 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
         from airflow_provider_etlsql.load.drops.folder import DropFolder
 
         archive = self._place(self.archive_to) if self.archive_to else None
-        source_of = partial(self._source_of, options=file_options)
-        folder = DropFolder(self._places(), archive, source_of, file_options, drop, options)
+        source_of = partial(self.source_of, options=file_options)
+        folder = DropFolder(self.places(), archive, source_of, file_options, drop, options)
         if not (result := folder.load(database, self._run(context).run_id, phases)):
             raise AirflowSkipException("There is no new file.")
         for file in folder.loaded:
@@ -113,13 +113,13 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
         from airflow_provider_etlsql.sources.locations.storage import matching_files
 
         file_options = gather(FileOptions, self)
-        files = [file for place in self._places() for file in matching_files(place, file_options.max_bytes)]
+        files = [file for place in self.places() for file in matching_files(place, file_options.max_bytes)]
         self.log.info("Loading %s files, the first of them %s.", len(files), files[0].name)
         for file in files:
             self._lineage.read_file(file.name)
-        yield self._source_of(files, file_options)
+        yield self.source_of(files, file_options)
 
-    def _places(self) -> list[Place]:
+    def places(self) -> list[Place]:
         paths = self.path if isinstance(self.path, list) else [self.path]
         if not paths:
             raise EtlSqlError("path is an empty list. Name at least one file.")
@@ -128,4 +128,4 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
     def _place(self, path: Any) -> Place:
         from airflow_provider_etlsql.hooks.storage import place_of
 
-        return place_of(path, self.storage_conn_id, self.dag.folder)
+        return place_of(path, self.storage_conn_id, self._task.dag.folder)

@@ -55,14 +55,7 @@ class HttpLoadOperator(FileLoadOperator):
         self.http_timeout = http_timeout
 
     def secrets_in(self, name: str, value: Any) -> Iterator[str]:
-        """A query string as a whole, since Airflow masks no short text, and its long values wherever they show."""
-        for address in map(str, value if isinstance(value, list | tuple) else [value]):
-            if query := address.partition("?")[2]:
-                yield query if len(query) >= 8 else address
-                encoded = (each.partition("=")[2] for each in query.split("&"))
-                yield from (each for each in {*encoded, *(text for _, text in parse_qsl(query))} if len(each) >= 12)
-            if name == "default_base_url" and (password := urlsplit(address).password):
-                yield f":{password}@"
+        return secrets_in_address(name, value)
 
     def _file_options(self) -> FileOptions:
         return gather(FileOptions, self)
@@ -93,7 +86,7 @@ class HttpLoadOperator(FileLoadOperator):
                 with phases("download"):
                     fetched = files_at_url(url, session, self.http_timeout or timeout, paging, file_options)
                     files += stack.enter_context(fetched)
-            yield self._source_of(files, file_options)
+            yield self.source_of(files, file_options)
 
     def _session(self) -> tuple[requests.Session, str, float]:
         import requests
@@ -147,3 +140,14 @@ class HttpJsonToMssqlUpsertOperator(HttpLoadOperator):
 
     def _page_options(self) -> PageOptions:
         return gather(PageOptions, self)
+
+
+def secrets_in_address(name: str, value: Any) -> Iterator[str]:
+    """A query string as a whole, since Airflow masks no short text, and its long values wherever they show."""
+    for address in map(str, value if isinstance(value, list | tuple) else [value]):
+        if query := address.partition("?")[2]:
+            yield query if len(query) >= 8 else address
+            encoded = (each.partition("=")[2] for each in query.split("&"))
+            yield from (each for each in {*encoded, *(text for _, text in parse_qsl(query))} if len(each) >= 12)
+        if name == "default_base_url" and (password := urlsplit(address).password):
+            yield f":{password}@"

@@ -12,10 +12,11 @@ from airflow_provider_etlsql.hooks import connections
 from airflow_provider_etlsql.load.modes import mode_named, mode_of
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.operators import assets
-from airflow_provider_etlsql.operators.arguments import takes, templated
+from airflow_provider_etlsql.operators.arguments import plain, takes, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.options import MAX_TRANSFORM_BYTES
+from airflow_provider_etlsql.sources.sql_files import names_a_file
 from airflow_provider_etlsql.tsql.names import Name
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class LoadOperator(EtlSqlOperator):
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         """A mapped task is constructed only when it runs, so its outlet and its label are declared here."""
+        kwargs = {name: plain(value) for name, value in kwargs.items()}
         if "table" not in kwargs:
             kwargs.setdefault("map_index_template", "{{ task.table }}")
         partial = super().partial(**kwargs)
@@ -71,9 +73,12 @@ class LoadOperator(EtlSqlOperator):
     @classmethod
     def check(cls, settled: Mapping[str, Any]) -> None:
         options = from_some(LoadOptions, {"table": "", **settled})
-        mode = mode_named(options.mode)
-        if settled.keys() >= {"mode", "where", "where_parameters"}:
+        mode = mode_named(options.mode).variant(options)
+        if settled.keys() >= {"mode", "history", "where", "where_parameters"}:
             mode.validate(options)
+        if settled.keys() >= {"mode", "history", "delete_when"}:
+            mode.check_combination(options)
+        options.with_scripts(lambda text: "SELECT 1" if names_a_file(text) else text)
 
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> AbstractContextManager[Any]:
         raise NotImplementedError
@@ -84,16 +89,21 @@ class LoadOperator(EtlSqlOperator):
         with self.source(context, options, phases) as source:
             return load(database, source, options, self._run(context), phases)
 
-    def work(self, context: Context) -> dict[str, Any]:
+    def options(self, context: Context) -> LoadOptions:
         options = gather(LoadOptions, self, dry_run=self.is_dry_run)
-        options = options.with_scripts(lambda text: self._sql(text, context))
         mode_of(options)  # before a download that would be in vain
-        database, table = connections.database(self.mssql_conn_id), Name.parse(self.table)
-        result = asdict(self.load(context, database, options, Phases()))
-        if not options.dry_run:
-            assets.emit(context, self.outlets, self.mssql_conn_id, database, table, result)
+        return options.with_scripts(lambda text: self._sql(text, context))
+
+    def work(self, context: Context) -> dict[str, Any]:
+        options, database = self.options(context), connections.database(self.mssql_conn_id)
+        return self.announce(context, database, self.load(context, database, options, Phases()))
+
+    def announce(self, context: Context, database: Database, result: LoadResult) -> dict[str, Any]:
+        if not result.dry_run:
+            table = Name.parse(self.table)
+            assets.emit(context, self._task.outlets, self.mssql_conn_id, database, table, asdict(result))
             self._lineage.wrote(database.address, table)
-        return result
+        return asdict(result)
 
     def _transform(self) -> Transform | None:
         if not self.transform:

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_etlsql.arguments.gather import from_mapping
+from airflow_provider_etlsql.arguments.convert import from_mapping
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.operators.arguments import checked, templated
 from airflow_provider_etlsql.operators.base import EtlSqlOperator

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_etlsql.load.modes import mode_of
+from airflow_provider_etlsql.arguments.gather import from_some
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load.modes import for_change_tracking, mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.operators.arguments import checked, templated
 from airflow_provider_etlsql.operators.load import LoadOperator
@@ -17,6 +19,8 @@ from airflow_provider_etlsql.tsql.scripts import Parameters
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+_ONLY_A_TABLE = "change_tracking reads source_table, and goes without sql, source_procedure and watermark_column."
 
 
 @templated
@@ -36,6 +40,7 @@ class SqlToMssqlUpsertOperator(LoadOperator):
     :param reload_if_emptied: set to False for a target that is meant to be emptied between incremental loads.
     :param look_back: how far before the mark to read, for rows that were committed late: a timedelta or seconds
         (default one hour), or a count for a column of numbers (default 10,000). A rowversion needs none.
+    :param change_tracking: read only what SQL Server's change tracking has noted for source_table since the last load.
     """
 
     template_fields_renderers = {"sql": "tsql"}  # noqa: RUF012
@@ -56,6 +61,7 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         watermark_name: str | None = None,
         reload_if_emptied: bool = True,
         look_back: timedelta | float | None = None,
+        change_tracking: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -71,9 +77,23 @@ class SqlToMssqlUpsertOperator(LoadOperator):
         self.watermark_name = watermark_name
         self.reload_if_emptied = reload_if_emptied
         self.look_back = look_back
+        self.change_tracking = change_tracking
+
+    @classmethod
+    def check(cls, settled: Mapping[str, Any]) -> None:
+        super().check(settled)
+        if settled.get("change_tracking") and any(map(settled.get, ("watermark_column", "sql", "source_procedure"))):
+            raise EtlSqlError(_ONLY_A_TABLE)
+        if settled.get("change_tracking") and settled.keys() >= {"mode", "history"}:
+            for_change_tracking(from_some(LoadOptions, {"table": "", **settled}))
+
+    def options(self, context: Context) -> LoadOptions:
+        options = super().options(context)
+        return for_change_tracking(options) if self.change_tracking else options
 
     @contextmanager
     def source(self, context: Context, options: LoadOptions, phases: Phases) -> Iterator[Any]:
+        from airflow_provider_etlsql.load.watermarks.change_tracking import Tracked
         from airflow_provider_etlsql.load.watermarks.incremental import Incremental
         from airflow_provider_etlsql.sources.queries.source import Needs
         from airflow_provider_etlsql.sources.queries.window import Watermark
@@ -93,8 +113,10 @@ class SqlToMssqlUpsertOperator(LoadOperator):
             parameters=self.parameters,
         )
         source = replace(query, reshape=self._transform())
+        if self.change_tracking and self.watermark_column:
+            raise EtlSqlError(_ONLY_A_TABLE)
         if not self.watermark_column:
-            yield source
+            yield Tracked(source, options) if self.change_tracking else source
             return
         watermark = Watermark(
             self.watermark_column,

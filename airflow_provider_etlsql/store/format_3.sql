@@ -15,4 +15,6 @@ CREATE TABLE [etlsql].[files] (
 
 CREATE CLUSTERED INDEX ix_files_series_key ON [etlsql].[files] (series_key, name_key);
 
+ALTER TABLE [etlsql].[rejects] ADD plain nvarchar(max) NULL;
+
 UPDATE [etlsql].[format] SET version = 3;

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import logging
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from airflow_provider_etlsql.backends.base import Backend
@@ -20,15 +22,20 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PREFIX = "stage_"
+PART_DAYS = 7
+
+
+def staging_table(backend: Backend, columns: Sequence[Column]) -> AbstractContextManager[Name]:
+    return work_table(backend, _definitions(columns, keyed=False))
 
 
 @contextmanager
-def staging_table(backend: Backend, columns: Sequence[Column]) -> Iterator[Name]:
+def work_table(backend: Backend, definitions: str) -> Iterator[Name]:
     """Make a table that this connection's lock protects from `sweep`, and drop it afterwards."""
     name = Name(backend.work_schema, _PREFIX + uuid.uuid4().hex)
     backend.lock(name.name)
     try:
-        create(backend, name, columns)
+        backend.execute(f"CREATE TABLE {name.sql} ({definitions})")
         yield name
     finally:
         with suppress(EtlSqlError):  # Left behind by a lost connection, it falls to the next sweep.
@@ -37,11 +44,15 @@ def staging_table(backend: Backend, columns: Sequence[Column]) -> Iterator[Name]
 
 def create(backend: Backend, name: Name, columns: Sequence[Column], keyed: bool = False) -> None:
     """Make a table with a `position` and the columns c0, c1, ..., able to hold values for the given ones."""
+    backend.execute(f"CREATE TABLE {name.sql} ({_definitions(columns, keyed)})")
+
+
+def _definitions(columns: Sequence[Column], keyed: bool) -> str:
     definitions = [f"position bigint NOT NULL{' PRIMARY KEY' if keyed else ''}"]
     for n, column in enumerate(columns):
         collation = f" COLLATE {column.collation}" if column.collation else ""
         definitions.append(f"c{n} {staged_type(column.type)}{collation} NULL")
-    backend.execute(f"CREATE TABLE {name.sql} ({', '.join(definitions)})")
+    return ", ".join(definitions)
 
 
 def fill(backend: Backend, name: Name, batches: Iterable[pa.RecordBatch], keyed: bool = False) -> int:
@@ -68,10 +79,17 @@ def drop(backend: Backend, name: Name) -> None:
     backend.execute(f"DROP TABLE IF EXISTS {name.sql}")
 
 
+def part_prefix() -> str:
+    """The parts of a load outlive their tasks, so their names say when they were planned."""
+    return f"part_{dt.datetime.now(dt.UTC):%Y%m%d}_{uuid.uuid4().hex}"
+
+
 def sweep(backend: Backend) -> None:
-    """Drop the staging tables of killed tasks: those whose lock nobody holds."""
+    """Drop the staging tables of killed tasks, whose lock nobody holds, and the parts of abandoned loads."""
+    expired = f"part_{dt.datetime.now(dt.UTC) - dt.timedelta(days=PART_DAYS):%Y%m%d}"
+    names = backend.table_names(backend.work_schema)
     for table in backend.lock_each_free(
-        name for name in backend.table_names(backend.work_schema) if name.startswith(_PREFIX)
+        name for name in names if name.startswith(_PREFIX) or (re.match(r"part_\d{8}_", name) and name < expired)
     ):
         log.info("Dropping %s, which an interrupted load left behind.", table)
         drop(backend, Name(backend.work_schema, table))

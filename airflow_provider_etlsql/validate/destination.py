@@ -17,6 +17,13 @@ class Destination(Target, ABC):
     keys: Sequence[Column] = ()  # They cannot be NULL.
     audited: Sequence[Column] = ()  # They are no part of what tells one row from another.
     zone: ZoneInfo | None = None
+    flag: tuple[Column, Sequence[str]] | None = None  # with the texts, in lower case, that make a row a delete
+    kept_by_deletes: Sequence[Column] = ()  # A delete's other cells are not read.
+
+    def why_not_null(self, column: Column, is_a_delete: bool = False) -> str | None:
+        if column in self.keys:
+            return "it is part of the key"
+        return None if column.nullable or is_a_delete else "the column is NOT NULL"
 
     @abstractmethod
     def match(self, names: Sequence[str], source: str) -> dict[Column, int]:

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 class Fingerprint:
     """Appends keep theirs for ever, so the same rows must always give the same text."""
 
-    def __init__(self) -> None:
-        self._total = 0
+    def __init__(self, total: int = 0) -> None:
+        self._total = total % 2**64
 
     def add(self, columns: Mapping[str, pa.Array]) -> None:
         names = sorted(columns, key=str.lower)

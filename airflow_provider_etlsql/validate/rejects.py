@@ -19,7 +19,9 @@ from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import SqlType
 
 LISTED = 10
-COLUMNS = [Column(name, SqlType("nvarchar")) for name in ("source", "column_name", "value", "reason", "record")]
+COLUMNS = [
+    Column(name, SqlType("nvarchar")) for name in ("source", "column_name", "value", "reason", "record", "plain")
+]
 
 _SCHEMA = pa.schema([("line", pa.int64()), *((column.name, pa.string()) for column in COLUMNS)])
 
@@ -35,10 +37,13 @@ class Problem(NamedTuple):
 
 
 class BadRow(NamedTuple):
+    """`plain` has the cells that the load uses, by the source's names. All but those at fault are in plain spelling."""
+
     origin: Origin
     line: int
     problems: list[Problem]
     record: Mapping[str, str | None]
+    plain: Mapping[str, str | None]
 
     def __str__(self) -> str:
         sentences = []
@@ -97,7 +102,8 @@ class Rejects:
         """Keep one entry for the row, with its first problem's column and value, and every reason."""
         column, value, reason = row.problems[0]
         reasons = "; ".join([reason, *(f"column {each.column!r} {each.reason}" for each in row.problems[1:])])
-        entry = [row.line, row.origin.name, column, value, reasons, json.dumps(row.record, ensure_ascii=False)]
+        records = (json.dumps(each, ensure_ascii=False) for each in (row.record, row.plain))
+        entry = [row.line, row.origin.name, column, value, reasons, *records]
         try:
             self._file = self._file or self._files.enter_context(tempfile.TemporaryFile("w+", buffering=1))  # noqa: SIM115
             print(json.dumps(entry), file=self._file)

@@ -6,6 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,26 +14,41 @@ import pyarrow.compute as pc
 
 from airflow_provider_etlsql.errors import EtlSqlError, excerpt
 from airflow_provider_etlsql.progress import Progress
-from airflow_provider_etlsql.sources.base import Batch, Origin
+from airflow_provider_etlsql.sources.base import Batch, Fault, Origin
 from airflow_provider_etlsql.tsql.model import Column
-from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.validate.destination import Destination
 from airflow_provider_etlsql.validate.fingerprint import Fingerprint
+from airflow_provider_etlsql.validate.helpers import FLAG, RANK, UNREAD
 from airflow_provider_etlsql.validate.prefetch import prefetch
 from airflow_provider_etlsql.validate.rejects import BadRow, Problem, Rejects
-from airflow_provider_etlsql.values.arrays import marked, marks_at, without
-from airflow_provider_etlsql.values.convert_array import convert, texts_of
+from airflow_provider_etlsql.values.arrays import among, marked, marks_at, matching, without
+from airflow_provider_etlsql.values.convert_array import convert, simplified, texts_of
 from airflow_provider_etlsql.values.convert_value import as_text
 from airflow_provider_etlsql.values.time_zones import in_zone
 
-_LINES_PER_ORIGIN = 1 << 40
+LINES_PER_ORIGIN = 1 << 40
 _KEY_SLOTS = 1 << 25
 
 
-class ValidatedRows:
-    """Each row gets a position that tells its origin and line. A rejected row is staged too, with its position negated,
-    so that sync can see its key.
-    """
+class ReadRows:
+    """What is known of staged rows. Each has a position that tells its origin and line."""
+
+    columns: list[Column]
+    source_names: dict[Column, str]  # of those that the source feeds
+    origins: list[Origin]
+    fingerprint: Fingerprint | None
+
+    def keys_differ(self, rows: int) -> bool:
+        """True proves that no key repeats in the rows read, which spares the server a search for duplicates."""
+        return False
+
+    def locate(self, position: int) -> tuple[Origin, int]:
+        index, line = divmod(abs(position), LINES_PER_ORIGIN)
+        return self.origins[index], line
+
+
+class ValidatedRows(ReadRows):
+    """A rejected row is staged too, with its position negated, so that sync can see its key."""
 
     def __init__(
         self, batches: Iterator[Batch], destination: Destination, rejects: Rejects, fingerprinted: bool = False
@@ -41,13 +57,15 @@ class ValidatedRows:
         first = next(batches)
         self._batches = itertools.chain([first], batches)
         self._destination, self._rejects = destination, rejects
-        self._fed = list(destination.match(first.names, first.origin.name))
-        self._constants = [self._constant(column, value) for column, value in destination.constants.items()]
+        places = destination.match(first.names, first.origin.name)
+        self._fed, self.source_names = list(places), {column: first.names[n] for column, n in places.items()}
+        self._constants = [constant(column, value, destination) for column, value in destination.constants.items()]
         self.columns = [*self._fed, *destination.constants]
-        self.rank = None if first.origin.rank is None else Column("", SqlType("int"))
-        self.origins: list[Origin] = []
+        self.columns += [FLAG] * bool(destination.flag) + [RANK] * (first.origin.rank is not None)
+        self.origins = []
         # A whole-number key marks the slot of its low bits, so equal keys always share one.
-        numbered = len(destination.keys) == 1 and destination.keys[0].type.family == "integer"
+        keys = destination.keys
+        numbered = len(keys) == 1 and keys[0].type.family == "integer" and keys[0] in self.columns
         self._slots = np.zeros(_KEY_SLOTS, bool) if numbered else None
 
     @contextmanager
@@ -59,53 +77,56 @@ class ValidatedRows:
             yield Progress("rows read").track(checked, len)
 
     def keys_differ(self, rows: int) -> bool:
-        """True proves that no key repeats in the rows read, which spares the server a search for duplicates."""
         return self._slots is not None and int(np.count_nonzero(self._slots)) == rows
-
-    def locate(self, position: int) -> tuple[Origin, int]:
-        index, line = divmod(abs(position), _LINES_PER_ORIGIN)
-        return self.origins[index], line
-
-    def _constant(self, column: Column, value: object) -> pa.Scalar:
-        text = None if value is None else as_text(value)
-        converted, reasons = self._convert(pa.array([text], pa.string()), column)
-        if reasons or (text is None and not self._takes_null(column)):
-            raise EtlSqlError(f"The value {excerpt(text)} for {column.name!r} {reasons.get(0, 'cannot be NULL')}.")
-        return converted[0]
-
-    def _convert(self, values: pa.Array, column: Column) -> tuple[pa.Array, dict[int, str]]:
-        values, reasons = in_zone(values, column, self._destination.zone) if self._destination.zone else (values, {})
-        converted, misfits = convert(values, column, self._destination.rounds(column))
-        return converted, reasons | misfits
-
-    def _takes_null(self, column: Column) -> bool:
-        return column.nullable and column not in self._destination.keys
 
     def _check(self, batch: Batch) -> pa.RecordBatch:
         if not self.origins or self.origins[-1] is not batch.origin:
             self.origins.append(batch.origin)
         places = self._places(batch)
         problems: dict[int, list[Problem]] = defaultdict(list)
+        flags = self._flags(batch, places)
+        batch = _with_unread_rows(self._without_unread_cells(batch, places, flags) if flags is not None else batch)
         for fault in batch.faults:
             problems[fault.index].append(Problem(fault.column, fault.value, fault.reason))
         broken = {fault.index for fault in batch.faults if fault.column is None}
-        arrays = [self._column(batch, places[column], column, problems, broken) for column in self._fed]
-        positions = pc.add(batch.lines, (len(self.origins) - 1) * _LINES_PER_ORIGIN)
+        arrays = [self._column(batch, places[column], column, problems, broken, flags) for column in self._fed]
+        positions = pc.add(batch.lines, (len(self.origins) - 1) * LINES_PER_ORIGIN)
         if problems:
-            self._rejects.add(_bad_rows(batch, problems))
+            self._rejects.add(
+                _bad_rows(batch, problems, {places[each]: n for each, n in zip(self._fed, arrays, strict=True)})
+            )
             positions = pc.if_else(marks_at(problems, len(positions)), pc.negate(positions), positions)
         arrays += [pa.repeat(constant, len(positions)) for constant in self._constants]
         if self.fingerprint:
-            columns = zip(self.columns, arrays, strict=True)
+            columns = zip(self.columns, arrays, strict=False)
             self.fingerprint.add(
                 {each.name: values for each, values in columns if each not in self._destination.audited}
             )
-        if self.rank:
+        if FLAG in self.columns:
+            arrays.append(pa.repeat(False, len(positions)) if flags is None else flags)
+        if RANK in self.columns:
             arrays.append(pa.repeat(pa.scalar(batch.origin.rank, pa.int32()), len(positions)))
         if self._slots is not None:
             keys = arrays[self.columns.index(self._destination.keys[0])].drop_null().cast(pa.int64())
             self._slots[keys.to_numpy() & (_KEY_SLOTS - 1)] = True
         return pa.record_batch([positions, *arrays], names=["position", *(f"c{n}" for n in range(len(arrays)))])
+
+    def _flags(self, batch: Batch, places: dict[Column, int]) -> pa.Array | None:
+        """Mark the rows that ask for a delete, if any does."""
+        if not self._destination.flag:
+            return None
+        column, texts = self._destination.flag
+        flags = among(pc.utf8_lower(pc.utf8_trim_whitespace(texts_of(batch.values[places[column]]))), texts)
+        return flags if flags.true_count else None
+
+    def _without_unread_cells(self, batch: Batch, places: dict[Column, int], flags: pa.Array) -> Batch:
+        unread = {place for column, place in places.items() if column not in self._destination.kept_by_deletes}
+        names = {batch.names[place] for place in unread}
+        return replace(
+            batch,
+            values=[without(simplified(each), flags) if n in unread else each for n, each in enumerate(batch.values)],
+            faults=[each for each in batch.faults if not (each.column in names and flags[each.index].as_py())],
+        )
 
     def _places(self, batch: Batch) -> dict[Column, int]:
         places = self._destination.match(batch.names, batch.origin.name)
@@ -124,17 +145,24 @@ class ValidatedRows:
         return places
 
     def _column(
-        self, batch: Batch, place: int, column: Column, problems: dict[int, list[Problem]], broken: set[int]
+        self,
+        batch: Batch,
+        place: int,
+        column: Column,
+        problems: dict[int, list[Problem]],
+        broken: set[int],
+        flags: pa.Array | None,
     ) -> pa.Array:
         name, values = batch.names[place], batch.values[place]
         distrusted = broken | {fault.index for fault in batch.faults if fault.column == name}
         if distrusted:
             values = without(values, marks_at(distrusted, len(values)))
-        converted, reasons = self._convert(values, column)
-        is_key = column in self._destination.keys
-        if not self._takes_null(column):
-            empty = "is empty, but " + ("it is part of the key" if is_key else "the column is NOT NULL")
-            reasons |= {index: empty for index in marked(values.is_null()) if index not in distrusted}
+        converted, reasons = _convert(values, column, self._destination)
+        if why := self._destination.why_not_null(column):
+            is_empty = values.is_null()
+            if flags is not None and not self._destination.why_not_null(column, is_a_delete=True):
+                is_empty = pc.and_not(is_empty, flags)
+            reasons |= {index: f"is empty, but {why}" for index in marked(is_empty) if index not in distrusted}
         if reasons:
             shown = texts_of(batch.cells[place].take(list(reasons))).to_pylist()
             for (index, reason), value in zip(reasons.items(), shown, strict=True):
@@ -142,8 +170,42 @@ class ValidatedRows:
         return converted
 
 
-def _bad_rows(batch: Batch, problems: dict[int, list[Problem]]) -> Iterator[BadRow]:
+def constant(column: Column, value: object, destination: Destination) -> pa.Scalar:
+    text = None if value is None else as_text(value)
+    converted, reasons = _convert(pa.array([text], pa.string()), column, destination)
+    if reasons or (text is None and destination.why_not_null(column)):
+        raise EtlSqlError(f"The value {excerpt(text)} for {column.name!r} {reasons.get(0, 'cannot be NULL')}.")
+    return converted[0]
+
+
+def _convert(values: pa.Array, column: Column, destination: Destination) -> tuple[pa.Array, dict[int, str]]:
+    values, reasons = in_zone(values, column, destination.zone) if destination.zone else (values, {})
+    converted, misfits = convert(values, column, destination.rounds(column))
+    return converted, reasons | misfits
+
+
+def plain_texts(values: pa.Array) -> list[str | None]:
+    """1.250 gets a fourth digit, so that no option for decimal commas can take it for thousands."""
+    texts = texts_of(values)
+    if pa.types.is_decimal(values.type) or pa.types.is_floating(values.type):
+        texts = pc.replace_substring_regex(texts, r"(\.\d{3})$", r"\10")
+    return list(texts.to_pylist())
+
+
+def _with_unread_rows(batch: Batch) -> Batch:
+    """In a file of rejected rows, one that could not be cut into cells stays bad until someone has done that."""
+    if UNREAD not in batch.names:
+        return batch
+    texts, reason = texts_of(batch.cells[batch.names.index(UNREAD)]), f"is not mended until its {UNREAD} is cleared"
+    unread = (Fault(index, None, texts[index].as_py(), reason) for index in marked(matching(texts, r"\S")))
+    return replace(batch, faults=[*batch.faults, *unread])
+
+
+def _bad_rows(batch: Batch, problems: dict[int, list[Problem]], converted: dict[int, pa.Array]) -> Iterator[BadRow]:
     indexes = sorted(problems)
     cells = zip(*(texts_of(column.take(indexes)).to_pylist() for column in batch.cells), strict=True)
-    for index, line, row in zip(indexes, batch.lines.take(indexes).to_pylist(), cells, strict=True):
-        yield BadRow(batch.origin, line, problems[index], dict(zip(batch.names, row, strict=True)))
+    plain = {batch.names[place]: plain_texts(values.take(indexes)) for place, values in converted.items()}
+    for n, (index, line, row) in enumerate(zip(indexes, batch.lines.take(indexes).to_pylist(), cells, strict=True)):
+        record, at_fault = dict(zip(batch.names, row, strict=True)), {each.column for each in problems[index]}
+        values = {name: record[name] if name in at_fault else texts[n] for name, texts in plain.items()}
+        yield BadRow(batch.origin, line, problems[index], record, values)

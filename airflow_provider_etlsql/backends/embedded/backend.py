@@ -57,6 +57,10 @@ class EmbeddedBackend(Backend):
     def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
         return self._drain(self._interpreter.batch(sql, parameters), limit)
 
+    def first_rows(self, sql: str, limit: int) -> tuple[list[str], list[Row]]:
+        [result] = self._interpreter.batch(sql, ())
+        return [name for name, _ in result[0].columns], self._drain(iter([result]), limit)
+
     def _drain(self, results: Results, limit: int | None) -> list[Row]:
         rows: list[Row] = []
         for query, values in results:

@@ -249,6 +249,9 @@ class Scope:
             if arguments or "ORDER BY" not in over:
                 raise DatabaseError(f"{name.upper()} takes no arguments, and needs OVER with ORDER BY.")
             return Value(f"({name}() {over})", BIGINT)
+        if name in ("lag", "lead") and len(arguments) == 1 and "ORDER BY" in over:
+            value = self.value(arguments[0])
+            return replace(value, sql=f"({name}({value.sql}) {over})")
         if name in functions.AGGREGATES and len(arguments) == 1:
             distinct = isinstance(arguments[0], exp.Distinct)
             argument = arguments[0].expressions[0] if distinct else arguments[0]

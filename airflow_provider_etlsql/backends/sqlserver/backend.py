@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, RowCalls, RowVersions
-from airflow_provider_etlsql.backends.sqlserver import catalog, inspection, procedures, tables
+from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, RowCalls, RowVersions, Tracking
+from airflow_provider_etlsql.backends.sqlserver import catalog, inspection, procedures, tables, tracking
 from airflow_provider_etlsql.backends.sqlserver.bulk import BulkCopy
 from airflow_provider_etlsql.backends.sqlserver.session import Session
 from airflow_provider_etlsql.tsql.model import Column, Definition, Parameter, Table
@@ -36,6 +36,9 @@ class SqlServerBackend(Session):
     def row_versions(self) -> RowVersions:
         return inspection.row_versions(self)
 
+    def tracking(self, table: Name) -> Tracking:
+        return tracking.state(self, table)
+
     def open_writes(self) -> set[str] | None:
         return inspection.open_writes(self)
 
@@ -58,6 +61,9 @@ class SqlServerBackend(Session):
 
     def unlock(self, resource: str) -> None:
         self.execute("EXEC sp_releaseapplock @Resource = ?, @LockOwner = 'Session';", [_lock_name(resource)])
+
+    def fill_from(self, table: Name, columns: str, query: str) -> int:
+        return self.change(f"INSERT INTO {table.sql} WITH (TABLOCK) ({columns}) {query}")  # It logs less.
 
     def purge(self, table: str, condition: str) -> None:
         while self.change(f"DELETE TOP ({_PURGE_ROWS}) FROM {table} WHERE {condition}") == _PURGE_ROWS:

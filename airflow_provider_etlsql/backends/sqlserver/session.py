@@ -74,6 +74,19 @@ class Session(Backend):
         finally:
             self.release(cursor)
 
+    def first_rows(self, sql: str, limit: int) -> tuple[list[str], list[Row]]:
+        def run() -> tuple[list[str], list[Row]]:
+            self.start(cursor, sql, ())
+            names, rows = [each[0] for each in cursor.description], self.fetch(cursor, lambda: cursor.fetchmany(limit))
+            self.advance(cursor)
+            return names, [tuple(row) for row in rows]
+
+        cursor = self.cursor()
+        try:
+            return self.wait(run, cursor.cancel)
+        finally:
+            self.release(cursor)
+
     def start(self, cursor: Any, sql: str, parameters: Sequence[Any]) -> None:
         """Run a batch up to its first result set, or to its end."""
         cursor.execute(sql, *([tuple(parameters)] if parameters else []))

@@ -18,7 +18,8 @@ from airflow_provider_etlsql.load.drops.arrivals import Arrival, arrivals, conte
 from airflow_provider_etlsql.load.drops.delivery import Delivery, SourceOf, would_repeat
 from airflow_provider_etlsql.load.drops.ledger import Entry, Ledger
 from airflow_provider_etlsql.load.drops.options import DropOptions
-from airflow_provider_etlsql.load.loader import Feed, Loaded, load
+from airflow_provider_etlsql.load.feed import Feed, Loaded
+from airflow_provider_etlsql.load.loader import load
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.progress import Phases
@@ -91,12 +92,15 @@ class DropFolder:
         is_appended_once = self.drop.new_files_only and not mode.is_repeatable
         appended = {file: self._ledger.latest(file) for file in new} if is_appended_once else None
         self._delivery = Delivery(new, self.source_of, self.drop.new_files_only, self.file_options.max_bytes, appended)
+        history = self.options.history
+        if history and not history.changed_at and self.drop.new_files_only and new[1:]:  # Each file is a version.
+            self._delivery.files, self._delivery.is_complete = new[:1], False
         return Feed(self._delivery, self._record, self._refuse_several_loads)
 
     def _refuse_several_loads(self) -> None:
         if not self._delivery.is_complete:
             raise EtlSqlError(
-                f"The files after {self._delivery.files[-1].name} have other columns and need a load of their own, "
+                f"The files after {self._delivery.files[-1].name} need a load of their own, "
                 "whose pre_sql could undo this one. Give each kind of file its own task. Nothing was written."
             )
 

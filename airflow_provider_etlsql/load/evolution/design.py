@@ -16,6 +16,7 @@ from airflow_provider_etlsql.tsql.model import Column, Index, Table
 from airflow_provider_etlsql.tsql.names import loosely
 from airflow_provider_etlsql.tsql.renaming import allows_altering, names_in, uses_column
 from airflow_provider_etlsql.tsql.types import MAX, SqlType
+from airflow_provider_etlsql.validate.helpers import Helper
 from airflow_provider_etlsql.values.extents import TEXT, extent_of, length_of, roomy
 from airflow_provider_etlsql.values.python import to_arrow
 
@@ -34,6 +35,7 @@ def new_table(survey: Survey, draft: Draft, options: LoadOptions) -> Table:
         key = []  # A part of the source's key is left out.
     for name in (name for name in key if loosely(name) not in by_name):
         raise EtlSqlError(f"The source lacks the key column {name!r}.{suggest(name, (each.name for each in found))}")
+    key += [options.history.valid_from] if key and options.history else []
     keys = [by_name[loosely(name)] for name in key]
     columns = tuple(_key_column(each) if each in keys else _column(each) for each in found)
     parts = (Index(None, "PRIMARY KEY", tuple(each.name for each in keys), clustered=True),) if keys else ()
@@ -42,20 +44,26 @@ def new_table(survey: Survey, draft: Draft, options: LoadOptions) -> Table:
 
 def grown_table(backend: Backend, before: Table, survey: Survey, draft: Draft, options: LoadOptions) -> Table:
     """A new column is NULL in the rows that are there."""
-    wider = {each.fed.name: each.fed for each in survey.columns if each.fed}
+    wider = {each.fed.name: each.fed for each in survey.columns if each.fed and not isinstance(each.fed, Helper)}
     columns = [_widened(backend, before, old, wider.get(old.name, old)) for old in before.columns]
     added = [replace(_column(each), nullable=True) for each in _new_columns(survey, draft, options)]
+    if options.history and any(each.name == options.history.valid_from for each in added):
+        raise EtlSqlError(
+            f"{before.name} lacks {options.history.valid_from!r}. Add it with a time for the stored rows."
+        )
     return _checked(replace(before, columns=(*columns, *(backend.as_created(added) if added else ()))))
 
 
 def _new_columns(survey: Survey, draft: Draft, options: LoadOptions) -> Iterator[Found]:
+    own = {loosely(each.name) for each in draft.own_columns}
     for found in survey.columns:
-        if name := draft.new_name(found.name):
+        if (name := draft.new_name(found.name)) and loosely(name) not in own:
             yield replace(found, name=name)
     for name, value in (*options.constants.items(), *options.audit_columns.items()):
         if draft.new_name(name):
             values = to_arrow([value])
             yield Found(name, None, None, extent_of(values), length_of(values))
+    yield from (Found(each.name, each, None) for each in draft.own_columns)
 
 
 def _column(found: Found) -> Column:

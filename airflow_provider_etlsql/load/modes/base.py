@@ -10,6 +10,8 @@ from airflow_provider_etlsql.load.apply import Apply
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.outcome import Outcome
 
+Steadiness = Literal["if free", "wanted", "required"]
+
 
 class Mode(ABC):
     matches_by_key = False  # A source row updates the stored row that has its key.
@@ -17,7 +19,31 @@ class Mode(ABC):
     deletes = False
     is_repeatable = True  # To load the same rows twice does no harm.
     takes_watermark = False
-    steady_read: Literal["if free", "wanted", "required"] = "if free"
+    steady_read: Steadiness = "if free"
+    keeps_versions = False  # A key has many rows.
+
+    def variant(self, options: LoadOptions) -> Mode:
+        return self
+
+    def check_combination(self, options: LoadOptions) -> None:
+        """Refuse the options that this mode would not heed."""
+        has_one_row_a_key = self.matches_by_key and not self.keeps_versions
+        suits = {
+            "history": self.keeps_versions,
+            "latest_by": has_one_row_a_key,
+            "soft_delete": has_one_row_a_key,
+            "delete_when": self.matches_by_key,
+        }
+        for name in (name for name, is_suited in suits.items() if getattr(options, name) and not is_suited):
+            raise EtlSqlError(f"{name} has no meaning for the mode {options.mode}.")
+        if self.keeps_versions and not options.history:
+            raise EtlSqlError("The mode history needs history, with its valid_from and valid_to.")
+        if options.soft_delete and not (self.deletes or options.delete_when):
+            raise EtlSqlError("soft_delete needs deletes to mark: the mode sync, or delete_when.")
+
+    def work_tables(self, outcome: Outcome) -> dict[str, str]:
+        """The columns of each table that `plan` needs. They are made before the transaction, to block no one."""
+        return {}
 
     def validate(self, options: LoadOptions) -> None:
         if options.where:
@@ -28,7 +54,7 @@ class Mode(ABC):
         """Choose and count the statements, and refuse a load that would do more than the counts show."""
 
     def is_deleted(self, outcome: Outcome) -> str:
-        """A condition on the target's row t."""
+        """A condition on the target's row t, if the source is whole."""
         return "1 = 0"
 
     def count_outside_slice(self, apply: Apply) -> int:

@@ -25,7 +25,8 @@ class Sync(DeletingMode):
             log.warning("A rejected row's key cannot be read, so no row is known to be gone. Sync deletes nothing.")
 
     def is_deleted(self, outcome: Outcome) -> str:
-        return f"{outcome.in_slice} AND NOT {outcome.is_staged()}"
+        stays = [f"(s.position <> 0 OR {outcome.is_older})"] if outcome.result.flagged else []
+        return f"{outcome.in_slice} AND NOT {outcome.is_staged(*stays)}"
 
     def is_written(self, outcome: Outcome) -> str:
         return outcome.is_staged(outcome.is_good)

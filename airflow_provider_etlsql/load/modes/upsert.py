@@ -12,11 +12,13 @@ class Upsert(Mode):
     takes_watermark = True
 
     def plan(self, apply: Apply) -> None:
+        if apply.result.flagged:
+            apply.plan_deletes()
         apply.plan_updates()
         apply.plan_inserts()
 
     def notices_other_writers(self, outcome: Outcome) -> bool:
-        return outcome.key_is_unique
+        return outcome.key_is_unique and not outcome.result.flagged
 
 
 MODE = Upsert()

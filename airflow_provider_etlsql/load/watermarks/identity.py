@@ -50,6 +50,7 @@ def identify(source: QuerySource, column: str, name: str | None, matcher: Matche
         "time_zone": options.time_zone,
         "transform": _described(getattr(source.reshape, "function", None)),
     }
+    rest |= {name: repr(value) for name in ("lookups", "delete_when") if (value := getattr(options, name))}
     return Identity(
         key_of("named", name, target, column.lower()) if name else key_of(read, rest),
         "" if name else key_of(_DATE.sub("", read), rest),

@@ -10,7 +10,7 @@ from typing import Any
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.columns import Matcher
-from airflow_provider_etlsql.load.loader import Feed, Loaded
+from airflow_provider_etlsql.load.feed import Feed, Loaded
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.watermarks import checkpoints, witnesses
@@ -31,7 +31,8 @@ class Incremental:
     def __init__(self, source: QuerySource, watermark: Watermark, options: LoadOptions, task: str = "") -> None:
         if not mode_of(options).takes_watermark:
             raise EtlSqlError(
-                f"A watermark needs the mode upsert, because rows near the mark are read twice; not {options.mode}."
+                f"A watermark needs the mode upsert, or history without close_missing, because rows near the mark are "
+                f"read twice and the others not at all; not {options.mode}."
             )
         if source.selection.procedure:
             raise EtlSqlError("A watermark needs a table or a query as its source, not a procedure.")
@@ -112,7 +113,8 @@ class Incremental:
         identity = identify(self._source, column, self._watermark.name, loaded.matcher, self._options)
         if self._is_new and self._watermark.backfill:
             return  # Its start must not become the seed.
-        mark, rows = self._range.advanced, witnesses.choose(backend, loaded.stage, loaded.matcher.column(column))
+        stored = None if self._options.history else loaded.matcher.column(column)  # An unchanged row leaves it old.
+        mark, rows = self._range.advanced, witnesses.choose(backend, loaded.stage, stored)
         written = [each.name.lower() for each in loaded.stage.compared] if rows else mark.columns
         if mark.columns and self._mark.position and set(written) - set(mark.columns) and not self._watermark.name:
             log.warning("The source has a new column, so the next load reads it in full, for the rows loaded before.")

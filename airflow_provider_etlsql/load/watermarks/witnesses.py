@@ -21,7 +21,8 @@ def choose(backend: Backend, stage: Stage, watermark: Column | None) -> list[Wit
     newest = [each for each in stage.columns if each == watermark and each.type.family not in ("text", "float")]
     order = ", ".join(f"{each} DESC" for each in [*map(stage.raw, newest), "s.position"])
     values = ", ".join(f"{stage.raw(each)} AS v{n}" for n, each in enumerate([*stage.keys, *newest]))
-    query = f"SELECT TOP {_COUNT} {values} FROM {stage.name.sql} AS s WHERE s.position > 0 ORDER BY {order}"
+    rows_written = f"FROM {stage.name.sql} AS s WHERE s.position > 0 AND NOT {stage.is_flagged}"
+    query = f"SELECT TOP {_COUNT} {values} {rows_written} ORDER BY {order}"
     with backend.read(query) as batches:
         rows = [
             row

@@ -1,0 +1,122 @@
+"""The first half of a load: read the source into a staging table."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load import history
+from airflow_provider_etlsql.load.columns import Matcher
+from airflow_provider_etlsql.load.evolution import planning
+from airflow_provider_etlsql.load.evolution.draft import Draft
+from airflow_provider_etlsql.load.feed import AnySource, Feed, Prestaged
+from airflow_provider_etlsql.load.link import Link
+from airflow_provider_etlsql.load.modes import mode_of
+from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
+from airflow_provider_etlsql.load.table_change import Change
+from airflow_provider_etlsql.progress import Phases
+from airflow_provider_etlsql.sources.base import Batch
+from airflow_provider_etlsql.store import staging
+from airflow_provider_etlsql.tsql.model import Table
+from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.validate.rejects import Rejects
+from airflow_provider_etlsql.validate.rows import ReadRows, ValidatedRows
+
+log = logging.getLogger(__name__)
+
+
+class Intake:
+    """The source stays open in `stack`, so that what it changes is committed only once the target has its rows."""
+
+    change: Change
+    matcher: Matcher
+    rows: ReadRows
+    staged: Name
+    feed: Feed | None = None
+
+    def __init__(self, backend: Backend, options: LoadOptions, load_id: str, phases: Phases, stack: ExitStack) -> None:
+        self.backend, self.options, self.phases, self.stack = backend, options, phases, stack
+        self.name, self.mode = Name.parse(options.table), mode_of(options)
+        self.result = LoadResult(load_id=load_id, dry_run=options.dry_run)
+        self.rejects = stack.enter_context(Rejects(f"Cannot load {self.name}", options.max_rejects).kept())
+
+    def describe(self) -> None:
+        self._table = table = self.backend.table(self.name)
+        if table is None and not self.options.create_table:
+            raise EtlSqlError(
+                f"There is no table {self.name}, or this login may not see it. Deploy it first, or set create_table."
+            )
+        if table and table.has_instead_of_trigger:
+            raise EtlSqlError(f"{self.name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
+
+    def matcher_for(self, planned: Mapping[Name, Table]) -> Matcher:
+        """`planned` has the tables as other loads in the transaction will leave them."""
+        table, options = self._table, self.options
+        links = [Link.of(self.backend, each, planned.get(Name.parse(each.table))) for each in options.lookups]
+        is_fixed = table and options.new_columns != "add"
+        return (
+            Matcher(table, options, self.mode, links) if table and is_fixed else Draft(table, options, self.mode, links)
+        )
+
+    def read(self, source: AnySource, planned: Mapping[Name, Table], may_have_run: bool) -> None:
+        backend, result = self.backend, self.result
+        with self.phases("connect"):
+            self.matcher = self.matcher_for(planned)
+            backend.lock(f"load {result.load_id}")  # An earlier try that is still running ends first.
+            if may_have_run and (earlier := history.find(backend, result.load_id)):
+                self._confirm_same_rows(*earlier, source)
+                log.warning("An earlier try in this run has committed this load. Its rows are not written again.")
+                self.result = replace(earlier[0], already_applied=True, dry_run=self.options.dry_run)
+                return
+        with self.phases("read and copy"):
+            self.change = Change(self._table, self.matcher.table)
+            if isinstance(source, Prestaged):
+                self.rows, result.rows_read = source.described(self.matcher), source.count
+                self.staged = self.stack.enter_context(staging.staging_table(backend, self.rows.columns))
+                source.copy(backend, self.staged, self.rejects)
+            else:
+                self._copy(source(backend, self.matcher) if callable(source) else Feed(source))
+        result.encoding = ", ".join(sorted({each.encoding for each in self.rows.origins if each.encoding})) or None
+        result.ignored_columns = list(self.matcher.left_out)
+        self.change.report(result)
+
+    def validated(self, batches: Iterator[Batch]) -> ValidatedRows:
+        return ValidatedRows(batches, self.matcher, self.rejects, fingerprinted=not self.mode.is_repeatable)
+
+    def _copy(self, feed: Feed) -> None:
+        self.feed = feed
+        if isinstance(draft := self.matcher, Draft):
+            self.change, read = planning.plan(self.backend, feed.source, draft, self.options, self.stack)
+            self.matcher = Matcher(self.change.table, self.options, self.mode, draft.links)
+            self.rows = rows = self.validated(read(self.matcher))
+        else:
+            self.rows = rows = self.validated(self.stack.enter_context(feed.source.open(self.matcher)))
+        self.staged = self.stack.enter_context(staging.staging_table(self.backend, rows.columns))
+        with rows.read() as checked:
+            self.result.rows_read = staging.fill(self.backend, self.staged, checked)
+
+    def _confirm_same_rows(self, earlier: LoadResult, fingerprint: str | None, source: AnySource) -> None:
+        if self._table is None:
+            raise EtlSqlError(f"An earlier try in this run has loaded {self.name}, which is gone. Start a new run.")
+        if self.mode.is_repeatable or callable(source):
+            return
+        self.matcher = Matcher(self._table, self.options, self.mode, self.matcher.links)
+        if isinstance(source, Prestaged):
+            count, now = source.count, source.described(self.matcher).fingerprint
+        else:
+            self.rejects = self.stack.enter_context(Rejects("", math.inf).kept())
+            rows = self.validated(self.stack.enter_context(source.open(self.matcher)))
+            with rows.read() as checked:
+                count, now = sum(map(len, checked)), rows.fingerprint
+        if count != earlier.rows_read or fingerprint not in (None, str(now)):
+            raise EtlSqlError(
+                f"An earlier try in this run has appended {earlier.inserted:,} rows to {self.name}, and the "
+                f"source has changed since: it had {earlier.rows_read:,} rows, and has {count:,} that are not the "
+                "same. To append again would repeat rows, so nothing was written. To load the source as it is "
+                "now, delete the earlier rows and start a new run. To keep them, mark this task as successful."
+            )

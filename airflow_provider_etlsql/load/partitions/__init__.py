@@ -1,0 +1,1 @@
+"""One load whose source is read in parts, by several tasks."""

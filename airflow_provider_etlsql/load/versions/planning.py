@@ -1,0 +1,190 @@
+"""Fit staged rows into the stored versions of their keys.
+
+The starts and ends of a key's stored versions cut its time into stretches. Three work tables narrow the rows down:
+
+changed: the rows of the keys for which any row differs from what is stored for its time.
+placed: each with the stretch that it lies in, and how it compares with the version that covers that, if one does.
+steps: those that differ from what comes just before them. Each lasts until the next, or until its stretch ends.
+"""
+
+from __future__ import annotations
+
+import logging
+
+from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.load import clock
+from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.versions.layout import Layout
+from airflow_provider_etlsql.load.versions.statements import Statements
+
+log = logging.getLogger(__name__)
+
+
+class Versions:
+    def __init__(self, apply: Apply) -> None:
+        self._apply, self._outcome, outcome = apply, apply.outcome, apply.outcome
+        self._backend, self._stage, self._layout = outcome.backend, outcome.stage, Layout(outcome)
+        self._staged = f"{self._stage.name.sql} AS s"
+        self._changed, self._placed, self._steps = (outcome.work[name].sql for name in ("changed", "placed", "steps"))
+        as_of = self._layout.options.as_of
+        self._now = clock.time_in(
+            self._layout.start, as_of or clock.now(self._backend), outcome.options.time_zone, "as_of"
+        )
+        version = self._stage.version
+        self._moment = f"COALESCE({self._stage.value(version)}, {self._now})" if version else self._now
+        self._sql = Statements(apply, self._layout, self._moment)
+
+    def plan(self) -> None:
+        apply, result = self._apply, self._apply.result
+        apply.is_live, apply.statements = self._layout.is_open(), []
+        is_empty = not self._backend.value(f"SELECT TOP 1 1 FROM {apply.target}")
+        self._keys_repeat = self._do_keys_repeat()
+        if is_empty and not (self._keys_repeat or result.flagged):
+            result.inserted = apply.good_rows
+            apply.statements.append((self._sql.insert_all(), result.inserted))
+        else:
+            self._refuse_another_open_end()
+            self._date_returns()
+            if self._find_changed():
+                self._place()
+                self._find_steps()
+                self._sql.plan_steps()
+            self._plan_missing()
+        apply.refuse_an_empty_source()
+        result.unchanged = apply.good_rows - result.inserted - result.updated + result.duplicates + result.superseded
+
+    def _do_keys_repeat(self) -> bool:
+        if self._outcome.keys_differ or not self._stage.version:
+            return False
+        keys = ", ".join(map(self._stage.value, self._stage.keys))
+        repeated = f"SELECT TOP 1 1 FROM {self._staged} WHERE s.position > 0 GROUP BY {keys} HAVING COUNT_BIG(*) > 1"
+        return bool(self._backend.value(repeated))
+
+    def _refuse_another_open_end(self) -> None:
+        layout = self._layout
+        is_far = f"YEAR({layout.ends()}) > YEAR(SYSUTCDATETIME()) + 50 AND NOT {layout.is_open()}"
+        if far := self._backend.value(f"SELECT TOP 1 {layout.ends()} FROM {self._apply.target} WHERE {is_far}"):
+            raise EtlSqlError(f"A version in {self._outcome.table.name} ends at {far}. Set open_end to that.")
+
+    def _date_returns(self) -> None:
+        """A key that is in a whole source again starts again now, although its row may not have changed since."""
+        stage, layout = self._stage, self._layout
+        if not (stage.version and self._outcome.mode.deletes):
+            return
+        keys = ", ".join(f"{stage.value(key, 't')} AS {stage.slot(key)}" for key in stage.keys)
+        closed = (
+            f"SELECT {keys}, MAX({layout.ends()}) AS ended FROM {self._apply.target} "
+            f"GROUP BY {', '.join(stage.value(key, 't') for key in stage.keys)} "
+            f"HAVING COUNT_BIG(CASE WHEN {layout.is_open()} THEN 1 END) = 0"
+        )
+        other = f"COALESCE({stage.value(stage.version, 'o')}, {self._now})"
+        later = f"{stage.same_key('o', 's')} AND o.position > 0 AND {other} > {self._moment}"
+        self._backend.execute(
+            f"UPDATE s SET {stage.slot(stage.version)} = {self._now} FROM {self._staged} JOIN ({closed}) AS x "
+            f"ON {stage.same_key('s', 'x')} WHERE s.position > 0 AND NOT {stage.is_flagged} "
+            f"AND {self._moment} < x.ended AND x.ended <= {self._now}"
+            + f" AND NOT EXISTS (SELECT 1 FROM {stage.name.sql} AS o WHERE {later})"
+            * self._keys_repeat
+        )
+
+    def _find_changed(self) -> int:
+        stage, layout = self._stage, self._layout
+        family = f"DENSE_RANK() OVER (ORDER BY {', '.join(map(stage.value, stage.keys))})"
+        differing = (
+            f"FROM {self._staged} LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} "
+            f"AND {layout.covers(self._moment)} WHERE s.position > 0 AND ({layout.begins()} IS NULL OR "
+            f"{stage.is_flagged} OR {self._is_inferred} "
+            f"OR {stage.differs(layout.tracked + layout.overwritten, 's', 't')})"
+        )
+        if not self._keys_repeat:
+            return self._backend.change(
+                f"INSERT INTO {self._changed} SELECT DISTINCT s.position, s.position {differing}"
+            )
+        keys = ", ".join(f"{stage.value(key)} AS {stage.slot(key)}" for key in stage.keys)
+        return self._backend.change(
+            f"INSERT INTO {self._changed} SELECT s.position, {family} FROM {self._staged} "
+            f"JOIN (SELECT DISTINCT {keys} {differing}) AS k ON {stage.same_key('s', 'k')} WHERE s.position > 0"
+        )
+
+    @property
+    def _is_inferred(self) -> str:
+        return f"{self._stage.value(self._layout.inferred, 't')} = 1" if self._layout.inferred else "1 = 0"
+
+    def _place(self) -> None:
+        stage, layout, moment = self._stage, self._layout, self._moment
+        begins, ends, is_closed = layout.begins(), layout.ends(), f"NOT {layout.is_open()}"
+        # A version that was closed as it began covers no time. A row for that very time opens it again.
+        covers = f"(({layout.covers(moment)}) OR ({begins} = {moment} AND NOT {stage.is_flagged}))"
+        tests = [
+            covers,
+            f"{layout.covers(moment)} AND CASE WHEN {stage.differs(layout.tracked, 's', 't')} THEN 1 ELSE 0 END = 0",
+            f"{covers} AND {self._is_inferred}",
+            f"{covers} AND ({stage.differs(layout.overwritten, 's', 't')})",
+            f"{begins} > {moment}",
+        ]
+        self._backend.execute(
+            f"INSERT INTO {self._placed} SELECT s.position, c.family, MAX({moment}), "
+            f"MAX(CASE WHEN {is_closed} AND {ends} <= {moment} THEN {ends} "
+            f"WHEN {begins} <= {moment} THEN {begins} END), "
+            f"MIN(CASE WHEN {begins} > {moment} THEN {begins} WHEN {is_closed} AND {ends} > {moment} THEN {ends} END), "
+            f"MAX(CASE WHEN {stage.is_flagged} THEN 1 ELSE 0 END), "
+            f"{', '.join(f'COUNT(CASE WHEN {test} THEN 1 END)' for test in tests)} "
+            f"FROM {self._changed} AS c JOIN {self._staged} ON s.position = c.position "
+            f"LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} GROUP BY s.position, c.family"
+        )
+        self._refuse("p.covers > 1", "already has versions that overlap for the key {}. Mend them first")
+        if not (stage.version or layout.options.as_of):
+            self._refuse(
+                "p.ends IS NOT NULL",
+                "has a version of the key {} that starts or ends after the load's time. Set time_zone to the zone of "
+                "its times, or date the rows with changed_at or as_of",
+            )
+
+    def _refuse(self, condition: str, problem: str) -> None:
+        stage = self._stage
+        rows = f"FROM {self._placed} AS p JOIN {self._staged} ON s.position = p.position WHERE {condition}"
+        if self._backend.value(f"SELECT TOP 1 1 FROM {self._placed} AS p WHERE {condition}"):
+            [key] = self._backend.rows(f"SELECT TOP 1 {', '.join(map(stage.raw, stage.keys))} {rows}")
+            raise EtlSqlError(
+                f"{self._outcome.table.name} {problem.format(stage.describe_key(key))}. Nothing was written."
+            )
+
+    def _find_steps(self) -> None:
+        stage, over = self._stage, "OVER (PARTITION BY p.family, p.starts ORDER BY p.moment)"
+        leaves_stored = "CASE WHEN p.flagged = 1 THEN p.covers WHEN p.same = 1 THEN p.inferred ELSE 1 END = 1"
+        steps = f"SELECT * FROM {self._placed} AS p WHERE {leaves_stored}"
+        if self._keys_repeat:
+            leaves_prior = (
+                f"p.flagged <> p.was_flagged OR (p.flagged = 0 AND ({stage.differs(self._layout.tracked, 's', 'o')}))"
+            )
+            steps = (
+                f"SELECT p.* FROM (SELECT p.*, LAG(p.position) {over} AS prior, LAG(p.flagged) {over} AS was_flagged "
+                f"FROM {self._placed} AS p) AS p JOIN {self._staged} ON s.position = p.position "
+                f"LEFT JOIN {stage.name.sql} AS o ON o.position = p.prior "
+                f"WHERE CASE WHEN p.prior IS NULL AND {leaves_stored} THEN 1 "
+                f"WHEN p.prior IS NOT NULL AND ({leaves_prior}) THEN 1 ELSE 0 END = 1"
+            )
+        is_first, in_place = (
+            f"p.covers = 1 AND ROW_NUMBER() {over} = 1",
+            "p.flagged = 0 AND (p.moment = p.starts OR p.inferred = 1)",
+        )
+        self._backend.execute(
+            f"INSERT INTO {self._steps} SELECT p.position, p.moment, p.starts, "
+            f"COALESCE(LEAD(p.moment) {over}, p.ends), "
+            f"p.flagged, p.covers, CASE WHEN {is_first} AND NOT ({in_place}) THEN 1 ELSE 0 END, "
+            f"CASE WHEN {is_first} AND {in_place} THEN 1 ELSE 0 END, p.later FROM ({steps}) AS p"
+        )
+
+    def _plan_missing(self) -> None:
+        apply, outcome = self._apply, self._outcome
+        if outcome.deletes_missing and outcome.rejects_hide_keys:
+            log.warning("A rejected row's key cannot be read, so no key is known to be gone. None is closed.")
+        elif outcome.deletes_missing:
+            rows = (
+                f"FROM {apply.target} WHERE {outcome.in_slice} AND {apply.is_live} "
+                f"AND {self._layout.begins()} <= {self._now} AND NOT {outcome.is_staged()}"
+            )
+            if count := outcome.count(rows):
+                apply.result.deleted += count
+                apply.removed_rows = rows
+                self._sql.add(self._sql.closing(self._now, rows), count)
