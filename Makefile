@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo ui test lint docs test-ui test-celery test-package faults benchmark up up-celery down constraints
 .PRECIOUS: .venv/.with-%
 
-demo: .venv/.installed  ## Run the six example DAGs through Airflow
+demo: .venv/.installed  ## Run the seven example DAGs through Airflow
 	$(BIN)/etlsql demo
 
 ui: .venv/.installed  ## Start Airflow's web UI with the DAGs ready

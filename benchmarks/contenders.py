@@ -118,8 +118,7 @@ def insert_rows(database, shape, url, table):
     hook.insert_rows(table, ([None if cell in NULLS else cell for cell in row] for row in rows), header)
 
 
-def dlt_merge(database, shape, url, table):
-    """dlt makes a table of its own, which a view then presents for the comparison."""
+def dlt_pipeline(database):
     import mssql_python_odbc
 
     home = Path(os.environ["AIRFLOW_HOME"])
@@ -128,7 +127,6 @@ def dlt_merge(database, shape, url, table):
     (home / "odbcinst.ini").write_text(f"[ODBC Driver 18 for SQL Server]\nDriver={driver}\n")
     os.environ.update(ODBCSYSINI=str(home), RUNTIME__DLTHUB_TELEMETRY="false", DLT_DATA_DIR=str(home))
     import dlt
-    import pandas as pd
     from dlt.destinations.exceptions import DatabaseUndefinedRelation
     from dlt.destinations.impl.mssql.sql_client import PyOdbcMsSqlClient
 
@@ -144,7 +142,14 @@ def dlt_merge(database, shape, url, table):
     PyOdbcMsSqlClient._make_database_exception = staticmethod(
         lambda error: DatabaseUndefinedRelation(error) if "does not exist" in str(error) else translate(error)
     )
-    pipeline = dlt.pipeline("benchmark", destination=dlt.destinations.mssql(credentials), dataset_name="dlt")
+    return dlt.pipeline("benchmark", destination=dlt.destinations.mssql(credentials), dataset_name="dlt")
+
+
+def dlt_merge(database, shape, url, table):
+    """dlt makes a table of its own, which a view then presents for the comparison."""
+    import pandas as pd
+
+    pipeline = dlt_pipeline(database)
     yield
     frame = pd.read_csv(url, dtype_backend="pyarrow", na_values=NULLS, keep_default_na=False)
     pipeline.run(

@@ -10,14 +10,14 @@ from pathlib import Path
 from statistics import median
 
 from airflow_provider_etlsql.demo.home import Home, serving
-from benchmarks import calls, flows, plans, shapes
+from benchmarks import calls, flows, plans, shapes, warehouse
 from benchmarks.contenders import run_operator
 from benchmarks.harness import contents, execute, measure, report, workspace
 from benchmarks.jobs import full_names, jobs
 from tests.live_airflow import free_port, live_airflow
 from tests.support import ROOT, run_cli
 
-LOADED = ("small", "large", "from_parquet", "from_json")
+LOADED = ("small", "large", "from_parquet", "from_json", "facts")
 
 
 def execute_job(_, name, project, url):
@@ -28,8 +28,10 @@ def execute_job(_, name, project, url):
 
 @contextmanager
 def operator(database, project, url):
-    """ForEachRow is a task group, which only a scheduler can run."""
-    yield lambda name, _: None if name == "calls" else measure(execute_job, database, name, project, url)[0]
+    """Only a scheduler can run a task group."""
+    yield (
+        lambda name, _: None if name in ("calls", "in_parts") else measure(execute_job, database, name, project, url)[0]
+    )
 
 
 @contextmanager
@@ -62,7 +64,9 @@ def scheduler(database, project, url):
 def _make_tables(database, folder):
     calls.make_accounts(database, folder, 50_000)
     flows.make_customers(database, folder, 10**6)
-    execute(database, flows.NAMES.create("names"), *map(shapes.QUALIFYING.create, LOADED))
+    execute(database, flows.NAMES.create("names"), *map(shapes.QUALIFYING.create, (*LOADED, "parts")))
+    warehouse.make_dimensions(database, folder)
+    warehouse.make_history(database, folder, "versions", 10**6)
     for file in ("small.csv", "large.csv", "from_parquet.parquet", "from_json.jsonl"):
         shapes.QUALIFYING.write(folder / file, 100 if file == "small.csv" else 10**6)
 
@@ -82,11 +86,12 @@ def _run_jobs(interface, embedded):
                 for name in ("calls", "one_task_loop"):
                     report(f"{name}, median of three", "scheduler", 50_000, median(run(name, None) for _ in range(3)))
                 calls.assert_called(database, 50_000, 7)
-        return {table: contents(database, table) for table in (*LOADED, "names")}
+        return {table: contents(database, table) for table in (*LOADED, "versions", "names", "parts")}
 
 
 def interfaces():
     for embedded in (False, True):
         by_operator, by_command, scheduled = (_run_jobs(each, embedded) for each in (operator, command, scheduler))
-        assert [rows for rows, _ in scheduled.values()] == [100, *[10**6] * 4]
-        assert by_operator == scheduled == by_command | {"names": scheduled["names"]}
+        assert [rows for rows, _ in scheduled.values()] == [100, *[10**6] * 4, 1_010_000, 10**6, 10**6]
+        parts = {"parts": scheduled["large"]}
+        assert by_operator | parts == scheduled == by_command | parts | {"names": scheduled["names"]}

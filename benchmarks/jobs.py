@@ -1,5 +1,6 @@
 """One job of each kind, as an operator's arguments and as a command line. The scheduled DAGs import this too."""
 
+import json
 import runpy
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,11 @@ from typing import NamedTuple
 ACCOUNTS = "SELECT code FROM accounts ORDER BY code"
 PARTS = ("Title", "FirstName", "MiddleName", "LastName", "Suffix")
 CUSTOMERS = f"SELECT CustomerID, {', '.join(PARTS)} FROM customers WHERE CustomerID < {{}}"
+HISTORY = {"valid_from": "starts", "valid_to": "ends", "as_of": "2025-01-01"}
+LOOKUPS = [
+    {"column": f"{name}Id", "table": f"dim_{name}", "match": {f"{name}Id": "code"}}
+    for name in ("race", "driver", "constructor")
+]
 
 
 class Job(NamedTuple):
@@ -24,9 +30,9 @@ def full_names():
 def jobs(project, url, transform=None):
     """Only the processes that run a task pass `full_names()`, because that imports Airflow."""
 
-    def load(name, rows, ending="csv"):
-        arguments = {"http_conn_id": "f1_data", "endpoint": (file := f"{name}.{ending}"), "table": name}
-        return Job(rows, "HttpCsvToMssqlUpsertOperator", arguments, ("load", f"{url}/{file}", "--table", name))
+    def load(name, rows, ending="csv", file=None, flags=(), **more):
+        arguments = {"http_conn_id": "f1_data", "endpoint": (file := file or f"{name}.{ending}"), "table": name, **more}
+        return Job(rows, "HttpCsvToMssqlUpsertOperator", arguments, ("load", f"{url}/{file}", "--table", name, *flags))
 
     def export(table, rows):
         path = str(Path(project).with_name(f"{table}-out.parquet"))
@@ -34,6 +40,8 @@ def jobs(project, url, transform=None):
             rows, "MssqlToFileOperator", {"table": table, "path": path}, ("export", "--table", table, "--to", path)
         )
 
+    versions = ["--mode=history", *(f"--{name.replace('_', '-')}={value}" for name, value in HISTORY.items())]
+    lookups = [f"--lookup={json.dumps(each)}" for each in LOOKUPS]
     lookup = CUSTOMERS.format(20_000)
     flow = {"source_table": "customers", "transform": transform, "transform_whole": False, "table": "names"}
     return {
@@ -45,6 +53,9 @@ def jobs(project, url, transform=None):
         "large_load": load("large", 10**6),
         "parquet_load": load("from_parquet", 10**6, "parquet"),
         "json_load": load("from_json", 10**6, "jsonl"),
+        "history": load("versions", 10**6, file="new.csv", flags=versions, mode="history", history=HISTORY),
+        "lookups": load("facts", 10**6, file="large.csv", flags=lookups, lookups=LOOKUPS),
+        "in_parts": Job(10**6, "PartitionedLoad", {"source_table": "large", "table": "parts", "partitions": 2}),
         "small_export": export("small", 100),
         "large_export": export("large", 10**6),
         "data_flow": Job(10**6, "SqlToMssqlUpsertOperator", flow),

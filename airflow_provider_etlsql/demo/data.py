@@ -90,16 +90,21 @@ def _grids(rng: random.Random) -> Iterator[tuple[int, int, int, int]]:
             yield race, driver, position, lap
 
 
+def _team(race: int, driver: int) -> int:
+    """Every fifth season, each driver moves on by a seat."""
+    return (driver - 1 + (race - 1) // (5 * _ROUNDS)) % _GRID // 2 + 1
+
+
 def _qualifying(rng: random.Random, n: int, race: int, driver: int, position: int, best: int) -> Row:
     sessions = 3 if position <= 10 else 2 if position <= 15 else 1
     laps = [_lap(best + left * rng.randrange(200, 600)) for left in reversed(range(sessions))]
-    return n, race, driver, (driver + 1) // 2, driver, position, *laps, *[_NULL] * (3 - sessions)
+    return n, race, driver, _team(race, driver), driver, position, *laps, *[_NULL] * (3 - sessions)
 
 
 def _result(n: int, race: int, driver: int, position: int, best: int) -> Row:
     placing, points = (position,) * 4, max(0, 11 - position)
     fastest_lap = 50, position, _lap(best + 3000), _NULL
-    return n, race, driver, (driver + 1) // 2, driver, *placing, points, 56, _NULL, best * 58, *fastest_lap, 1
+    return n, race, driver, _team(race, driver), driver, *placing, points, 56, _NULL, best * 58, *fastest_lap, 1
 
 
 def _customer(rng: random.Random, n: int) -> Row:

@@ -40,6 +40,7 @@ def run(folder: Path, database: Database | None, f1_data: str | None, port: int 
             dags.run("qualifying_ingest", {"files": files})
             if port is None:
                 for dag_id in (
+                    "qualifying_star",
                     "balance_update",
                     "customer_fullname_etl",
                     "customer_fullname_elt",
@@ -48,7 +49,7 @@ def run(folder: Path, database: Database | None, f1_data: str | None, port: int 
                     dags.run(dag_id)
                 for line in report.results(database):
                     say(line)
-                say(f"\nAll six DAGs succeeded, in {time.monotonic() - started:.0f} s.")
+                say(f"\nAll seven DAGs succeeded, in {time.monotonic() - started:.0f} s.")
         if port is not None:
             print("\nStarting the web UI...", flush=True)
             ui.serve(home, environment, port)

@@ -12,6 +12,9 @@ _QUERIES = {
     "The front of the latest grid, from dbo.fact_qualifying": """
         SELECT TOP 5 year, race, position, driver, constructor, best_lap, gap_to_pole_ms FROM dbo.fact_qualifying
         WHERE raceId = (SELECT MAX(raceId) FROM dbo.qualifying) ORDER BY position""",
+    "One driver's teams, from star.dim_driver": """
+        SELECT driver_key, driver, constructor, valid_from, valid_to FROM star.dim_driver
+        WHERE driverId = 1 ORDER BY valid_from""",
     "Accounts, from dbo.CustBalance": """
         SELECT COUNT(*) AS accounts, COUNT(CASE WHEN Updated = 1 THEN 1 END) AS updated, MAX(ModifiedDateTime) AS latest
         FROM dbo.CustBalance""",

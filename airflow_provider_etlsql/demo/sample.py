@@ -24,6 +24,8 @@ from airflow_provider_etlsql.tsql.names import Name
 
 _SEEDS = {"dbo.CustBalance": "accounts.csv", "SalesLT.Customer": "customers.csv"}
 _OWN_FILES = {**_SEEDS, "dbo.dropped_orders": "orders.csv"}
+_DERIVED = {"SalesLT.CustomerFullName": "SalesLT.Customer"}
+_DERIVED |= dict.fromkeys(("star.dim_race", "star.dim_driver", "star.fact_grid"), "qualifying")
 _ADVICE = "The demo changes only what it made itself. Point ETLSQL_CONN at an empty database."
 
 
@@ -46,14 +48,14 @@ def require_no_foreign_rows(database: Database, folder: Path, files_url: str, f1
             f"The database has its own version of the demo's objects, and a deploy would {changes[0]}. {_ADVICE}"
         )
     with database.open() as backend:
-        tables = [*_OWN_FILES, "SalesLT.CustomerFullName", *(Path(file).stem for file in F1_FILES)]
+        tables = [*_OWN_FILES, *_DERIVED, *(Path(file).stem for file in F1_FILES)]
         filled = {
             t
             for t in tables
             if backend.table(Name.parse(t)) and backend.value(f"SELECT TOP 1 1 FROM {Name.parse(t).sql}")
         }
-    if "SalesLT.CustomerFullName" in filled and "SalesLT.Customer" not in filled:
-        raise EtlSqlError(f"SalesLT.CustomerFullName has rows that the demo did not generate. {_ADVICE}")
+    for table in (table for table, source in _DERIVED.items() if table in filled and source not in filled):
+        raise EtlSqlError(f"{table} has rows that the demo did not generate. {_ADVICE}")
     # The DAGs work on every account and every customer, but only on the Formula 1 rows that the files have.
     sources = {**_OWN_FILES, **{Path(file).stem: file for file in f1_files}}
     for table in sorted(filled & sources.keys()):

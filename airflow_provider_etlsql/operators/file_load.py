@@ -91,7 +91,8 @@ class FileToMssqlUpsertOperator(FileLoadOperator):
     @classmethod
     def check(cls, settled: Mapping[str, Any]) -> None:
         super().check(settled)
-        from_some(DropOptions, settled).validate(mode_named(settled.get("mode", "upsert")))
+        options = from_some(LoadOptions, {"table": "", **settled})
+        from_some(DropOptions, settled).validate(mode_named(options.mode).variant(options))
 
     def load(self, context: Context, database: Database, options: LoadOptions, phases: Phases) -> LoadResult:
         drop, file_options = gather(DropOptions, self), gather(FileOptions, self)

@@ -9,7 +9,7 @@ from benchmarks.jobs import ACCOUNTS, full_names, jobs
 
 for name, job in jobs(os.environ["BENCHMARK_PROJECT"], url="", transform=full_names()).items():
     with DAG(name):
-        identity = "group_id" if job.operator == "ForEachRow" else "task_id"
+        identity = "group_id" if job.operator in ("ForEachRow", "PartitionedLoad") else "task_id"
         getattr(airflow_provider_etlsql, job.operator)(**{identity: "job"}, **job.arguments)
 
 with DAG("warm_up"):

@@ -13,7 +13,7 @@ from airflow_provider_etlsql.export.formats.workbook import Workbook
 from tests.export.conftest import fill
 from tests.export.test_round_trip import create
 
-KINDS = ["decimal(38,10)", "bit", "datetime2(3)", "datetimeoffset(0)", "varbinary(4)", "nvarchar(9)", "time"]
+KINDS = ["decimal(38,10)", "bit", "datetime2(3)", "datetimeoffset(0)", "varbinary(4)", "nvarchar(9)", "time(6)"]
 ROW = ["0.0000000001", True, "2024-03-04 05:06:07.5", "2024-03-04 05:06:07 +02:00", b"\x0a", "é\n", "05:06:07"]
 
 
@@ -34,7 +34,7 @@ def test_json_lines(db, local):
     local.export(db, "t.txt", file_format="jsonl")
     assert local.read("t.txt").decode().splitlines() == [
         '{"c0":0.0000000001,"c1":true,"c2":"2024-03-04T05:06:07.500","c3":"2024-03-04T05:06:07+02:00","c4":"0x0A",'
-        '"c5":"é\\n","c6":"05:06:07.0000000"}',
+        '"c5":"é\\n","c6":"05:06:07.000000"}',
         '{"c0":null,"c1":null,"c2":null,"c3":null,"c4":null,"c5":null,"c6":null}',
     ]
 

@@ -1,5 +1,6 @@
 """Kill the process or cut its connections at seeded random points, then try again. `make faults` is the long run."""
 
+import json
 import os
 import random
 from collections import Counter
@@ -43,6 +44,64 @@ class Streams(Append):
     """An append whose rows go by several streams of bulk copy."""
 
 
+class Versions:
+    """Each load changes half of the keys, and closes or brings back some."""
+
+    def __init__(self, db):
+        self.db = db
+        db.run("CREATE TABLE t (id int, n int, a date, b date)")
+
+    def command(self, n):
+        path = self.db.file("id,n\n" + "".join(f"{id},{n * (id % 2)}\n" for id in range(n % 2 * 100, ROWS)))
+        history = ["--mode", "history", "--valid-from", "a", "--valid-to", "b", "--close-missing"]
+        return ["load", path, "--table", "t", "--key", "id", *history, "--as-of", f"{2000 + n}-01-01"]
+
+    def version(self, _):
+        [(n, *shape)] = self.db.rows("SELECT MAX(n), COUNT(*), COUNT(DISTINCT id) FROM t WHERE b IS NULL")
+        assert shape == [ROWS - n % 2 * 100] * 2
+        assert self.db.rows("SELECT COUNT(*), COUNT(DISTINCT a), COUNT(DISTINCT b) FROM t WHERE id = 101") == [
+            (n, n, n - 1)
+        ]
+        return n
+
+
+class Feed:
+    """Each load has old rows too, marks some keys as deleted, and brings back those that the last one marked."""
+
+    def __init__(self, db):
+        self.db = db
+        db.run("CREATE TABLE t (id int PRIMARY KEY, n int, gone bit)")
+
+    def command(self, n):
+        rows = (f"{id},{n},{int(n > 1 and id % 2 == n % 2)}\n{id},0,0\n" for id in range(ROWS))
+        deletes = ["--delete-when", "gone=1", "--soft-delete", "gone"]
+        return ["load", self.db.file("id,n,gone\n" + "".join(rows)), "--table", "t", "--latest-by", "n", *deletes]
+
+    def version(self, _):
+        [(n, *shape)] = self.db.rows("SELECT n, COUNT(*), SUM(CAST(gone AS int)) FROM t GROUP BY n")
+        assert shape == [ROWS, ROWS // 2]
+        return n
+
+
+class Together(Append):
+    """Two appends in one transaction, of which one looks up and infers members."""
+
+    def __init__(self, db):
+        super().__init__(db)
+        db.run("CREATE TABLE d (sk int IDENTITY PRIMARY KEY, n int); CREATE TABLE f (id int, sk int)")
+
+    def command(self, n):
+        load = f"load {super().command(n)[1]} --mode append --table"
+        lookup = json.dumps({"column": "sk", "table": "d", "match": "n", "if_missing": "infer"})
+        return ["together", f"{load} t", f"{load} f --lookup '{lookup}'", "--run-id", n]
+
+    def version(self, n):
+        found = super().version(n)
+        assert self.db.rows("SELECT COUNT(*), COUNT(DISTINCT sk) FROM f") == [(found * ROWS, found)]
+        assert self.db.value("SELECT COUNT(*) FROM d") == found
+        return found
+
+
 class Calls:
     def __init__(self, db):
         self.db = db
@@ -72,7 +131,7 @@ class Deploy:
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("kind", [Append, Sync, Streams, Calls, Deploy])
+@pytest.mark.parametrize("kind", [Append, Sync, Streams, Versions, Feed, Together, Calls, Deploy])
 def test_nothing_is_lost_doubled_or_half_applied(db, kind):
     job, rng, outcomes = kind(db), random.Random(kind.__name__), Counter()
     proxy_for = partial(Proxy, db.database, several_streams=kind is Streams)

@@ -33,7 +33,7 @@ def asset_events(run):
 
 def test_schema_deploy_ends_after_the_checks_without_production(db, run_file):
     outcome = run_file("schema_deploy.py")
-    assert (outcome.value("deploy_test")["steps"], outcome.states("check_no_drift")) == (14, ["success"])
+    assert (outcome.value("deploy_test")["steps"], outcome.states("check_no_drift")) == (20, ["success"])
     assert outcome.states("deploy_production") == ["skipped"]
 
 
@@ -66,6 +66,21 @@ def test_a_newer_season_leaves_every_table_equal_to_its_file(deployed, web, run_
                 else (None if value is None else str(value)) == cell
                 for value, cell in zip(row, expected, strict=True)
             ), (name, row, cells)
+
+
+def test_the_star_follows_a_driver_to_another_team(deployed, run_file):
+    deployed.run(
+        "INSERT races (raceId, year, round, circuitId, name, date) "
+        "VALUES (1, 2024, 1, 1, 'A', '2024-03-01'), (2, 2025, 1, 1, 'B', '2025-03-01')",
+        "INSERT constructors VALUES (1, 'x', 'X', NULL, NULL), (2, 'y', 'Y', NULL, NULL)",
+        "INSERT qualifying (qualifyId, raceId, driverId, constructorId) "
+        "VALUES (1, 1, 7, 1), (2, 2, 7, 2), (3, 9, 7, 2)",
+    )
+    assert [run_file("qualifying_star.py").value("drivers")["inserted"] for _ in "ab"] == [2, 0]
+    teams = (
+        "SELECT d.constructor FROM star.fact_grid AS f LEFT JOIN star.dim_driver AS d ON d.driver_key = f.driver_key"
+    )
+    assert deployed.rows(f"{teams} ORDER BY f.qualifyId") == [("X",), ("Y",), (None,)]
 
 
 def test_users_own_table_without_an_index_loads_too(db, web, run_file):

@@ -17,7 +17,7 @@ def test_the_demo_runs_every_dag_and_can_run_again(db, tmp_path):
     assert "10,000 rows read: 0 inserted, 0 updated, 10,000 unchanged" in done.stdout
     assert "5,000 rows read: 0 inserted, 0 updated, 5,000 unchanged" in done.stdout
     assert "5,000 rows written to" in done.stdout
-    assert "All six DAGs succeeded" in done.stdout
+    assert "All seven DAGs succeeded" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -68,4 +68,4 @@ def test_the_demo_waits_for_no_approval_and_stops_on_sigterm(tmp_path):
     finally:
         watchdog.cancel()
         process.kill()
-    assert (process.returncode, "All six" in output) == (130, False)
+    assert (process.returncode, "All seven" in output) == (130, False)
