@@ -8,7 +8,7 @@ from typing import NamedTuple
 ACCOUNTS = "SELECT code FROM accounts ORDER BY code"
 PARTS = ("Title", "FirstName", "MiddleName", "LastName", "Suffix")
 CUSTOMERS = f"SELECT CustomerID, {', '.join(PARTS)} FROM customers WHERE CustomerID < {{}}"
-HISTORY = {"valid_from": "starts", "valid_to": "ends", "as_of": "2025-01-01"}
+HISTORY = {"valid_from": "starts", "valid_to": "ends", "as_of": "2025-01-01", "close_missing": True}
 LOOKUPS = [
     {"column": f"{name}Id", "table": f"dim_{name}", "match": {f"{name}Id": "code"}}
     for name in ("race", "driver", "constructor")
@@ -40,7 +40,11 @@ def jobs(project, url, transform=None):
             rows, "MssqlToFileOperator", {"table": table, "path": path}, ("export", "--table", table, "--to", path)
         )
 
-    versions = ["--mode=history", *(f"--{name.replace('_', '-')}={value}" for name, value in HISTORY.items())]
+    versions = [
+        "--mode=history",
+        *(f"--{name.replace('_', '-')}={HISTORY[name]}" for name in list(HISTORY)[:3]),
+        "--close-missing",
+    ]
     lookups = [f"--lookup={json.dumps(each)}" for each in LOOKUPS]
     lookup = CUSTOMERS.format(20_000)
     flow = {"source_table": "customers", "transform": transform, "transform_whole": False, "table": "names"}

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Row = tuple[Any, ...]
 
+ONE_QUERY = "It must be one SELECT."
+
 printed = logging.getLogger("airflow_provider_etlsql.printed")  # for what PRINT says
 
 

@@ -35,6 +35,7 @@ from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.validate.prefetch import prefetch
 from airflow_provider_etlsql.values.arrow_types import arrow_type, labelled
+from airflow_provider_etlsql.values.convert_array import simplified
 from airflow_provider_etlsql.values.extents import TEXT
 
 log = logging.getLogger(__name__)
@@ -202,7 +203,7 @@ def _schema(batch: Batch) -> pa.Schema:
     if "" in names or len(set(names)) < len(names):
         raise EtlSqlError(f"Each column needs a name of its own, but the names are {list(batch.names)}. Add aliases.")
     fields = []
-    for name, values in zip(batch.names, batch.values, strict=True):
+    for name, values in zip(batch.names, map(simplified, batch.values), strict=True):
         is_binary = pa.types.is_binary(values.type)  # as spatial types and hierarchyid are
         kind = batch.declared[name].type if name in batch.declared else SqlType("varbinary") if is_binary else TEXT
         fields.append(labelled(name, values.type if is_binary else arrow_type(kind), kind))

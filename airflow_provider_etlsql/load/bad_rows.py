@@ -8,8 +8,9 @@ from typing import Any
 
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.tsql.model import Column
+from airflow_provider_etlsql.validate.mendable import plain_texts
 from airflow_provider_etlsql.validate.rejects import BadRow, Problem, Rejects
-from airflow_provider_etlsql.validate.rows import ReadRows, plain_texts
+from airflow_provider_etlsql.validate.rows import ReadRows
 from airflow_provider_etlsql.values.convert_array import texts_of
 
 
@@ -38,7 +39,7 @@ class BadRows:
     def _bad_rows(self, batch: Any, names: Sequence[str | Column], reason: Callable[[Any], str]) -> Iterator[BadRow]:
         stage, cells = self.outcome.stage, (texts_of(column).to_pylist() for column in batch.columns)
         plain = {
-            name: plain_texts(batch.column(2 + stage.slots.index(each)))
+            name: plain_texts(batch.column(2 + stage.slots.index(each)), each)
             for each, name in self.read.source_names.items()
         }
         fed = list(filter(None, (self.outcome.feeds(each) if isinstance(each, str) else each for each in names)))

@@ -27,6 +27,8 @@ def time_in(column: Column, given: Any, time_zone: str | None, option: str = "")
         moment = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
     except (ValueError, OverflowError):
         raise EtlSqlError(f"{option} is {excerpt(given)}. Give a date or a time, such as 2026-01-31 06:00.") from None
+    if moment.fold and kind.name != "datetimeoffset":  # The clocks have gone back, and its times must not.
+        moment = moment.replace(minute=59, second=59, microsecond=999_999)
     digits = {"datetime": 2, "smalldatetime": 0}.get(kind.name, min(kind.scale, 6))
     text = moment.replace(tzinfo=None).isoformat(timespec="microseconds")[: 20 + digits].removesuffix(".")
     text = {"date": text[:10], "smalldatetime": f"{text[:16]}:00"}.get(kind.name, text)

@@ -72,7 +72,10 @@ class Matcher(Roles):
 
     def match(self, names: Sequence[str], source: str) -> dict[Column, int]:
         if PROBLEM in names and self._mode.deletes:
-            raise EtlSqlError(f"{source} has only rejected rows, so this load would delete all others. Use upsert.")
+            raise EtlSqlError(
+                f"{source} has only rejected rows, so this load would delete all others. "
+                "Use upsert, or history without close_missing."
+            )
         for name in names:
             if self.recognises(name):
                 continue

@@ -53,7 +53,7 @@ class Duplicates:
             return 0
         groups = f"(SELECT {named}, MIN(s.position) AS earliest {self._live} GROUP BY {keys} HAVING COUNT_BIG(*) > 1)"
         repeats = f"FROM {table} AS s JOIN {groups} AS g ON {stage.same(peers, 's', 'g')} AND s.position > g.earliest"
-        compared = [*stage.compared, *[FLAG] * (FLAG in stage.slots)]
+        compared = [*stage.compared, *stage.telling, *[FLAG] * (FLAG in stage.slots)]
         conflicts = (
             f"(SELECT {named}, MIN(g.earliest) AS earliest, MIN(s.position) AS other {repeats} "
             f"JOIN {table} AS e ON e.position = g.earliest WHERE {stage.differs(compared, 's', 'e')} GROUP BY {keys})"

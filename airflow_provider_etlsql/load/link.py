@@ -22,7 +22,8 @@ class Link:
         table = about_to_change or backend.table(Name.parse(lookup.table))
         if table is None:
             raise EtlSqlError(
-                f"There is no table {lookup.table} to look {lookup.column!r} up in, or this login may not see it."
+                f"There is no table {lookup.table} to look {lookup.column!r} up in, or this login may not see it. "
+                "A view will not do."
             )
         link = cls(lookup, table)
         if link.value.masked:

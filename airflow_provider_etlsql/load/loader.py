@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -37,14 +38,10 @@ class Job(NamedTuple):
     def name(self) -> Name:
         return Name.parse(self.options.table)
 
-    def load_id(self, run: Run) -> str:
-        if not mode_of(self.options).is_repeatable:
+    def load_id(self, run: Run, is_once: bool) -> str:
+        if is_once:
             return work_schema.key_of(run.key, self.name.key)
         return self.source.id if isinstance(self.source, Prestaged) else uuid.uuid4().hex
-
-    @property
-    def may_have_run(self) -> bool:
-        return not mode_of(self.options).is_repeatable or isinstance(self.source, Prestaged)
 
 
 class _NothingWritten(Exception):  # noqa: N818
@@ -63,12 +60,16 @@ def load_together(
 ) -> list[LoadResult]:
     """Load all of the tables, or none. A transient failure starts again, unless the transaction had committed."""
     run, phases, tries = run or Run.new(), phases or Phases(), itertools.count()
-    if len({job.name for job in jobs}) < len(jobs) or len({job.options.dry_run for job in jobs}) != 1:
-        raise EtlSqlError("Loads in one transaction need a table each, and must all be dry runs, or none.")
-    ids, lock_timeout = [job.load_id(run) for job in jobs], max(job.options.lock_timeout for job in jobs)
+    for name in (name for name, count in Counter(job.name for job in jobs).items() if count > 1):
+        raise EtlSqlError(f"{name} is loaded twice in one transaction. Give all its files to one load.")
+    if len({job.options.dry_run for job in jobs}) != 1:
+        raise EtlSqlError("The loads of one transaction must all be dry runs, or none of them.")
+    # If one of them must not be repeated, none is: another's script or deletes could undo it.
+    is_once = not all(mode_of(job.options).is_repeatable for job in jobs)
+    ids, lock_timeout = [job.load_id(run, is_once) for job in jobs], max(job.options.lock_timeout for job in jobs)
 
     def attempt() -> list[LoadResult]:
-        is_repeated = next(tries) > 0
+        is_repeated = next(tries) > 0 or is_once
         with suppress(_NothingWritten), ExitStack() as stack:
             with phases("connect"):
                 backend = stack.enter_context(database.open(lock_timeout))
@@ -76,6 +77,8 @@ def load_together(
             _read(backend, jobs, intakes, is_repeated, phases)
             results = [intake.result for intake in intakes]
             writings = [Writing(each, run, len(jobs) > 1) for each in intakes if not each.result.already_applied]
+            if 0 < len(writings) < len(jobs):
+                raise EtlSqlError("An earlier try in this run has committed only some of these loads. Start a new run.")
             try:
                 transaction.write(writings, phases)
             except CommitUnknownError:
@@ -106,7 +109,7 @@ def _read(backend: Backend, jobs: Sequence[Job], intakes: Sequence[Intake], is_r
         history.purge(backend)
     planned: dict[Name, Table] = {}
     for job, intake in zip(jobs, intakes, strict=True):
-        intake.read(job.source, planned, is_repeated or job.may_have_run)
+        intake.read(job.source, planned, is_repeated or isinstance(job.source, Prestaged))
         if not intake.result.already_applied:
             planned[job.name] = intake.change.table
 

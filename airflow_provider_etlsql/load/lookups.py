@@ -79,7 +79,7 @@ class Lookups:
         value = f"CAST({alias}.{quote(link.value.name)} AS {column.type})"
         if link.lookup.default is None:
             return value
-        return f"COALESCE({value}, CASE WHEN {self._is_wanted} THEN {clock.value_in(column, link.lookup.default)} END)"
+        return f"COALESCE({value}, CASE WHEN s.position > 0 THEN {clock.value_in(column, link.lookup.default)} END)"
 
     def _infer(self, link: Link, rows: str) -> int:
         """Only for a key that the table has in no row at all: beside another version, a member could overlap it."""
@@ -87,9 +87,10 @@ class Lookups:
         given = {lookup.valid_from: _FAR_PAST} if lookup.valid_from else {}
         others = {link.column(name): value for name, value in {**given, **lookup.member}.items()}
         named = ", ".join(f"{value} AS k{n}" for n, value in enumerate(keys.values()))
+        fitting = " AND ".join(f"TRY_CAST({value} AS {column.type}) = {value}" for column, value in keys.items())
         missing = (
             f"SELECT DISTINCT {named} {rows} WHERE {self._is_wanted} AND "
-            f"{' AND '.join(f'{value} IS NOT NULL' for value in keys.values())} "
+            f"{fitting} "
             f"AND NOT EXISTS (SELECT 1 FROM {link.table.name.sql} AS l WHERE {self._same_key(link, 'l')})"
         )
         values = [*(f"m.k{n}" for n in range(len(keys))), *(clock.value_in(*each) for each in others.items())]

@@ -127,6 +127,7 @@ class LoadResult:
     superseded: int = 0
     closed: int = 0
     inferred: int = 0
+    earlier_load_ids: list[str] = field(default_factory=list)  # of the same run of a drop folder
 
     def followed_by(self, later: LoadResult) -> LoadResult:
         """The sum of two loads, under the later one's id."""

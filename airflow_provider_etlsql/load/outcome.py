@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from airflow_provider_etlsql.backends.base import Backend
+from airflow_provider_etlsql.load.memory import Memory
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.load.table_change import Change
@@ -49,6 +50,8 @@ class Outcome:
         self.deletes_missing = mode.deletes and not is_partial
         self.keys_differ = False  # if that is known without asking the server
         self.work: dict[str, Name] = {}
+        self.memory: Memory | None = None
+        self.companions: set[Name] = set()  # the other tables that its transaction loads
         condition, self._slice_values = bind(options.where or "1 = 1", options.where_parameters)
         self.in_slice = f"({condition}\n)"
         self._fed = {column.name.lower(): column for column in stage.columns}

@@ -143,7 +143,7 @@ class References:
         )
 
     def _count_allowed(self, reference: Reference, rows: str, action: str) -> int:
-        count, is_own = self._outcome.count(rows), reference.table == self._name
+        count, is_own = self._outcome.count(rows), reference.table in (self._name, *self._outcome.companions)
         if count and (is_own or not self._outcome.options.allow_cascade):
             advice = (
                 "Those rows are meant to stay, so mend the source" if is_own else "If that is meant, set allow_cascade"
@@ -179,7 +179,9 @@ class References:
             same = same_values("p", key.parent_columns, "c", key.columns)
             rows = f"FROM {reference.table.sql} AS c WHERE EXISTS (SELECT 1 FROM {parents} AS p WHERE {same})"
             if key.on_delete != _NO_ACTION:
-                yield self._outcome.count(rows)
+                is_loaded_too = reference.table in self._outcome.companions
+                action = f"ON DELETE {key.on_delete}"
+                yield self._count_allowed(reference, rows, action) if is_loaded_too else self._outcome.count(rows)
             elif self._outcome.options.dry_run and (count := self._outcome.count(rows)):
                 raise self._forbidden(reference, count)
             if key.on_delete == "CASCADE":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,7 @@ from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import loosely
 from airflow_provider_etlsql.validate.destination import Destination, NameIndex
-from airflow_provider_etlsql.validate.helpers import PROBLEM, UNREAD, Helper
+from airflow_provider_etlsql.validate.helpers import FLAG, MOMENT, PROBLEM, UNREAD, WHOLE_NUMBER, Helper
 from airflow_provider_etlsql.values.convert_value import FALSE, TRUE, as_text
 from airflow_provider_etlsql.values.extents import TEXT
 
@@ -55,6 +56,9 @@ class Roles(Destination):
             self._add_link(link)
         self.version = self._version()
         self.flag = self._flag()
+        if (history := options.history) and (history.changed_at or history.as_of):  # for the rows that planning adds
+            self.constants |= {} if self.flag else {FLAG: False}
+            self.constants |= {} if self.version else {Helper.like(self.filled[0], MOMENT): None}
         self.kept_by_deletes = self._kept_by_deletes()
         self._dotted += [each.name for each in self._helpers.values() if "." in each.name]
 
@@ -75,9 +79,21 @@ class Roles(Destination):
         column = self.named(link.lookup.column, "A lookup")
         if column in (*self.filled, *self.looked_up, *self.constants):
             raise EtlSqlError(f"The column {column.name!r} is filled twice: by a lookup, and by another option.")
+        is_own = link.table.name == self.table.name
+        if is_own and self._mode.deletes and (link.lookup.if_missing == "infer" or not self._mode.matches_by_key):
+            raise EtlSqlError(
+                f"The lookup of {column.name!r} would point at rows that this very load deletes. Use upsert."
+            )
         self.filled.append(column)
         self.inputs[link] = {name: self._input(name, like) for name, like in link.inputs.items()}
         self.looked_up.append(self.filled.pop())
+
+    @property
+    def telling_inputs(self) -> list[Column]:
+        """Two business keys without a match must not become one key through a lookup's default."""
+        pairs = zip(self.links, self.looked_up, strict=True)
+        links = (link for link, column in pairs if link.lookup.default is not None and column in self.keys)
+        return [self.inputs[link][name] for link in links for name in link.lookup.pairs]
 
     def _input(self, name: str, like: Column) -> Column:
         """The column that stages a source's: the target's own if that gets it, and otherwise a helper."""
@@ -102,7 +118,10 @@ class Roles(Destination):
 
     def _flag(self) -> tuple[Column, list[str]] | None:
         for name, given in self._options.delete_when.items():
-            texts = [as_text(each).strip().lower() for each in (given if isinstance(given, list | tuple) else [given])]
+            texts = [
+                re.sub(WHOLE_NUMBER, r"\1", as_text(each).strip().lower())
+                for each in (given if isinstance(given, list | tuple) else [given])
+            ]
             texts += [each for words in (TRUE, FALSE) if set(words[:2]) & set(texts) for each in words]
             return self._input(name, Column("", TEXT)), texts
         return None

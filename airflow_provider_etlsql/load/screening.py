@@ -5,7 +5,6 @@ from __future__ import annotations
 from airflow_provider_etlsql.load.bad_rows import BadRows
 from airflow_provider_etlsql.load.constraints import Constraints
 from airflow_provider_etlsql.load.duplicates import Duplicates
-from airflow_provider_etlsql.validate.helpers import FLAG
 
 
 def screen(bad_rows: BadRows, constraints: Constraints, thoroughly: bool) -> None:
@@ -32,7 +31,7 @@ def screen(bad_rows: BadRows, constraints: Constraints, thoroughly: bool) -> Non
         constraints.check_constraints()  # so that one error lists all that is wrong
     rejects.check(result.rows_read)
     result.rejected = rejects.count
-    if FLAG in stage.slots:
+    if outcome.options.delete_when:
         flagged = f"FROM {stage.name.sql} AS s WHERE s.position > 0 AND {stage.is_flagged}"
         is_ordered = mode.keeps_versions  # There a delete is one more step of its key.
         change = f"UPDATE s SET position = 0 {flagged}"

@@ -21,6 +21,7 @@ class Stage:
     keys: Sequence[Column]
     audited: Sequence[Column]
     version: Column | None = None  # It orders the rows of one key.
+    telling: Sequence[Column] = ()  # Rows that differ in these are not the same, though they may be written alike.
 
     @cached_property
     def columns(self) -> list[Column]:

@@ -41,6 +41,7 @@ def _write_alone(load: Writing) -> None:
         try:
             with load.backend.transaction(commit=not is_dry):
                 load.prepare()
+                load.check_after_pre_sql([load])
                 load.write(locking)
                 load.run_post_sql()
                 load.finish()
@@ -61,14 +62,10 @@ def _write_alone(load: Writing) -> None:
 def _write_in_order(loads: Sequence[Writing]) -> None:
     """A table is written after those that it references or looks in, and loses its rows before they do."""
     by_name, first = {each.name: each for each in loads}, loads[0]
-    referenced = {each.name: _parents(each) & by_name.keys() - {each.name} for each in loads}
-    order = [
-        by_name[name]
-        for name in in_order(
-            {each.name: referenced[each.name] | each.looks_in & by_name.keys() - {each.name} for each in loads}
-        )
-    ]
-    deleting_last = [each for each in reversed(order) if any(each.name in names for names in referenced.values())]
+    parents = {each.name: ((_parents(each) | each.looks_in) & by_name.keys()) - {each.name} for each in loads}
+    order = [by_name[name] for name in in_order(parents)]
+    referenced = {name for each in loads for name in _parents(each) - {each.name}}
+    deleting_last = [each for each in reversed(order) if each.name in referenced]
     for each in deleting_last:
         if each.mode.deletes and not each.mode.matches_by_key:
             raise EtlSqlError(
@@ -80,6 +77,9 @@ def _write_in_order(loads: Sequence[Writing]) -> None:
         for load in order:
             with _naming(load):
                 load.prepare()
+        for load in order:
+            load.check_after_pre_sql(loads)
+            load.outcome.companions = by_name.keys() - {load.name}
         for load in order:
             with _naming(load):
                 load.screen()

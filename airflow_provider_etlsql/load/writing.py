@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from airflow_provider_etlsql.load.feed import Loaded
 from airflow_provider_etlsql.load.forecast import Forecast
 from airflow_provider_etlsql.load.intake import Intake
 from airflow_provider_etlsql.load.lookups import Lookups
+from airflow_provider_etlsql.load.memory import Memory
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.screening import screen
@@ -61,6 +63,9 @@ class Writing:
         )
         for name, columns in self.mode.work_tables(outcome).items():
             outcome.work[name] = intake.stack.enter_context(staging.work_table(intake.backend, columns))
+        if remembered := self.mode.memory_for(outcome):
+            memory = Memory(self.backend, self.name, outcome.stage, remembered[0])
+            outcome.memory = memory if memory.open(intake.backend, remembered[1] and not options.dry_run) else None
         self._kept = self._table_for_rejects() if self.is_late and options.max_rejects else None
         if self.shares_transaction:  # A failure must free the staging tables before they are dropped.
             intake.stack.enter_context(self.backend.transaction(commit=False))
@@ -71,7 +76,9 @@ class Writing:
     def _outcome(self, options: LoadOptions) -> Outcome:
         intake, matcher = self._intake, self._intake.matcher
         slots = [*intake.rows.columns, *matcher.looked_up]
-        stage = Stage(intake.staged, slots, matcher.keys_among(slots), matcher.audited, matcher.version)
+        stage = Stage(
+            intake.staged, slots, matcher.keys_among(slots), matcher.audited, matcher.version, matcher.telling_inputs
+        )
         self._first_stage = replace(stage, slots=intake.rows.columns)
         if matcher.links:
             stage = replace(stage, name=intake.stack.enter_context(staging.staging_table(intake.backend, slots)))
@@ -84,8 +91,12 @@ class Writing:
             self.outcome.change.apply(self.backend)
         if self._before and self.writes:
             self.backend.run_inside_transaction(self._before)
-            if self._intake.feed and self._intake.feed.after_pre_sql:
-                self._intake.feed.after_pre_sql()
+
+    def check_after_pre_sql(self, loads: Sequence[Writing]) -> None:
+        """That of any load in the transaction may have reached this one's table."""
+        feed = self._intake.feed
+        if self.writes and feed and feed.after_pre_sql and any(each._before for each in loads):
+            feed.after_pre_sql()
 
     def screen(self) -> None:
         """Look up, reject what is bad, and stage the rejects."""
@@ -98,7 +109,11 @@ class Writing:
         if not result.rejected:
             return
         schema = intake.backend.work_schema
-        where = "" if result.dry_run else f" They are kept in {schema}.rejects, with load_id {result.load_id}."
+        where = (
+            ""
+            if result.dry_run
+            else f" If the load commits, they are kept in {schema}.rejects, with load_id {result.load_id}."
+        )
         log.warning("\n  ".join([f"{result.rejected:,} rows are rejected.{where}", *map(str, intake.rejects.first)]))
         if not result.dry_run:
             self._kept = self._kept or self._table_for_rejects()
@@ -107,6 +122,9 @@ class Writing:
     def write(self, locking: bool, deleting: bool = True) -> None:
         """Without `deleting`, `delete` must follow."""
         result, outcome = self.result, self.outcome
+        if outcome.memory:
+            outcome.memory.forget_if_emptied(outcome.stored)
+            self.mode.recall(outcome, outcome.memory)
         self._apply = apply = Apply(outcome, locking, self._stamps())
         result.cascaded = 0
         self.mode.plan(apply)
@@ -138,6 +156,9 @@ class Writing:
             checks.run_checks(self.outcome)
         if result.dry_run:
             return
+        if memory := self.outcome.memory:
+            self.mode.remember(self._apply, memory)
+            memory.note_rows()
         if intake.feed and intake.feed.on_commit:
             intake.feed.on_commit(Loaded(self.outcome.stage, result, self._doubt, self.backend, intake.matcher))
         result.seconds = intake.phases.total

@@ -60,6 +60,7 @@ class Batch:
     declared: Mapping[str, Column] = field(default_factory=dict)
     guess: Callable[[int], SqlType | None] | None = None
     misleading: Callable[[int], list[str]] | None = None
+    units: Mapping[Column | None, tuple[str, str]] = field(default_factory=dict)  # It fills as the source is read.
 
 
 class Target(Protocol):

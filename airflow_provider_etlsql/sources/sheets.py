@@ -40,7 +40,7 @@ def batches_of(
         cells, values = ([*(columns[n] for n in named), *more.values()] for columns in (block.cells, values))
         declared = sheet.declared if isinstance(sheet, Fields) else {}
         all_names = [*(names[n] for n in named), *more]
-        made = Batch(sheet.origin, all_names, block.lines, cells, values, faults, declared)
+        made = Batch(sheet.origin, all_names, block.lines, cells, values, faults, declared, units=units)
         if isinstance(sheet, Fields) and sheet.text_may_be == "text":
             return made
         return replace(made, guess=partial(kind, block, cells), misleading=partial(doubts, block))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,7 +61,7 @@ class Transformed:
         origin = Origin("the transform's result", unit="row", encoding=first.origin.encoding)
         for batch in numbered(self.transform(typed(), target), origin):
             types.check(batch)
-            yield batch
+            yield replace(batch, units=first.units)
             yield from rejected(batch.names)
         yield from rejected(batch.names)
 

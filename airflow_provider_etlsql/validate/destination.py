@@ -18,6 +18,7 @@ class Destination(Target, ABC):
     audited: Sequence[Column] = ()  # They are no part of what tells one row from another.
     zone: ZoneInfo | None = None
     flag: tuple[Column, Sequence[str]] | None = None  # with the texts, in lower case, that make a row a delete
+    version: Column | None = None  # It orders the rows of one key.
     kept_by_deletes: Sequence[Column] = ()  # A delete's other cells are not read.
 
     def why_not_null(self, column: Column, is_a_delete: bool = False) -> str | None:

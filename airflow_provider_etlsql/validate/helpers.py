@@ -19,6 +19,8 @@ class Helper(Column):
 
 RANK = Helper("the file's rank", SqlType("int"))  # Of rows with one key, the highest wins.
 FLAG = Helper("the delete flag", SqlType("bit"))
+MOMENT = "the row's time"
+WHOLE_NUMBER = r"^(-?\d+)\.0*$"  # As a flag, 3.0 is 3.
 
 # The first two columns of a file of rejected rows.
 PROBLEM, UNREAD = "etlsql_problem", "etlsql_unread"

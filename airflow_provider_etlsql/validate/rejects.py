@@ -37,7 +37,7 @@ class Problem(NamedTuple):
 
 
 class BadRow(NamedTuple):
-    """`plain` has the cells that the load uses, by the source's names. All but those at fault are in plain spelling."""
+    """`plain` has the cells that the load uses, by the source's names, in plain spelling."""
 
     origin: Origin
     line: int

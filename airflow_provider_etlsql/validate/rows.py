@@ -14,17 +14,18 @@ import pyarrow.compute as pc
 
 from airflow_provider_etlsql.errors import EtlSqlError, excerpt
 from airflow_provider_etlsql.progress import Progress
-from airflow_provider_etlsql.sources.base import Batch, Fault, Origin
+from airflow_provider_etlsql.sources.base import Batch, Origin
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.validate.destination import Destination
 from airflow_provider_etlsql.validate.fingerprint import Fingerprint
-from airflow_provider_etlsql.validate.helpers import FLAG, RANK, UNREAD
+from airflow_provider_etlsql.validate.helpers import FLAG, RANK, WHOLE_NUMBER
+from airflow_provider_etlsql.validate.mendable import bad_rows, with_unread_rows
 from airflow_provider_etlsql.validate.prefetch import prefetch
-from airflow_provider_etlsql.validate.rejects import BadRow, Problem, Rejects
-from airflow_provider_etlsql.values.arrays import among, marked, marks_at, matching, without
+from airflow_provider_etlsql.validate.rejects import Problem, Rejects
+from airflow_provider_etlsql.values.arrays import among, holds_any, marked, marks_at, without
 from airflow_provider_etlsql.values.convert_array import convert, simplified, texts_of
 from airflow_provider_etlsql.values.convert_value import as_text
-from airflow_provider_etlsql.values.time_zones import in_zone
+from airflow_provider_etlsql.values.time_zones import in_zone, repeated_times
 
 LINES_PER_ORIGIN = 1 << 40
 _KEY_SLOTS = 1 << 25
@@ -62,7 +63,7 @@ class ValidatedRows(ReadRows):
         self._constants = [constant(column, value, destination) for column, value in destination.constants.items()]
         self.columns = [*self._fed, *destination.constants]
         self.columns += [FLAG] * bool(destination.flag) + [RANK] * (first.origin.rank is not None)
-        self.origins = []
+        self.origins, self.units = [], first.units
         # A whole-number key marks the slot of its low bits, so equal keys always share one.
         keys = destination.keys
         numbered = len(keys) == 1 and keys[0].type.family == "integer" and keys[0] in self.columns
@@ -85,16 +86,15 @@ class ValidatedRows(ReadRows):
         places = self._places(batch)
         problems: dict[int, list[Problem]] = defaultdict(list)
         flags = self._flags(batch, places)
-        batch = _with_unread_rows(self._without_unread_cells(batch, places, flags) if flags is not None else batch)
+        batch = with_unread_rows(self._without_unread_cells(batch, places, flags) if flags is not None else batch)
         for fault in batch.faults:
             problems[fault.index].append(Problem(fault.column, fault.value, fault.reason))
         broken = {fault.index for fault in batch.faults if fault.column is None}
         arrays = [self._column(batch, places[column], column, problems, broken, flags) for column in self._fed]
         positions = pc.add(batch.lines, (len(self.origins) - 1) * LINES_PER_ORIGIN)
         if problems:
-            self._rejects.add(
-                _bad_rows(batch, problems, {places[each]: n for each, n in zip(self._fed, arrays, strict=True)})
-            )
+            read = [(places[each], each, values) for each, values in zip(self._fed, arrays, strict=True)]
+            self._rejects.add(bad_rows(batch, problems, read))
             positions = pc.if_else(marks_at(problems, len(positions)), pc.negate(positions), positions)
         arrays += [pa.repeat(constant, len(positions)) for constant in self._constants]
         if self.fingerprint:
@@ -102,7 +102,7 @@ class ValidatedRows(ReadRows):
             self.fingerprint.add(
                 {each.name: values for each, values in columns if each not in self._destination.audited}
             )
-        if FLAG in self.columns:
+        if self._destination.flag:
             arrays.append(pa.repeat(False, len(positions)) if flags is None else flags)
         if RANK in self.columns:
             arrays.append(pa.repeat(pa.scalar(batch.origin.rank, pa.int32()), len(positions)))
@@ -116,7 +116,8 @@ class ValidatedRows(ReadRows):
         if not self._destination.flag:
             return None
         column, texts = self._destination.flag
-        flags = among(pc.utf8_lower(pc.utf8_trim_whitespace(texts_of(batch.values[places[column]]))), texts)
+        cells = pc.utf8_lower(pc.utf8_trim_whitespace(texts_of(batch.values[places[column]])))
+        flags = among(pc.replace_substring_regex(cells, WHOLE_NUMBER, r"\1") if holds_any(cells, ".") else cells, texts)
         return flags if flags.true_count else None
 
     def _without_unread_cells(self, batch: Batch, places: dict[Column, int], flags: pa.Array) -> Batch:
@@ -158,6 +159,8 @@ class ValidatedRows(ReadRows):
         if distrusted:
             values = without(values, marks_at(distrusted, len(values)))
         converted, reasons = _convert(values, column, self._destination)
+        if column == self._destination.version and self._destination.zone:
+            reasons |= repeated_times(values, column, self._destination.zone)
         if why := self._destination.why_not_null(column):
             is_empty = values.is_null()
             if flags is not None and not self._destination.why_not_null(column, is_a_delete=True):
@@ -182,30 +185,3 @@ def _convert(values: pa.Array, column: Column, destination: Destination) -> tupl
     values, reasons = in_zone(values, column, destination.zone) if destination.zone else (values, {})
     converted, misfits = convert(values, column, destination.rounds(column))
     return converted, reasons | misfits
-
-
-def plain_texts(values: pa.Array) -> list[str | None]:
-    """1.250 gets a fourth digit, so that no option for decimal commas can take it for thousands."""
-    texts = texts_of(values)
-    if pa.types.is_decimal(values.type) or pa.types.is_floating(values.type):
-        texts = pc.replace_substring_regex(texts, r"(\.\d{3})$", r"\10")
-    return list(texts.to_pylist())
-
-
-def _with_unread_rows(batch: Batch) -> Batch:
-    """In a file of rejected rows, one that could not be cut into cells stays bad until someone has done that."""
-    if UNREAD not in batch.names:
-        return batch
-    texts, reason = texts_of(batch.cells[batch.names.index(UNREAD)]), f"is not mended until its {UNREAD} is cleared"
-    unread = (Fault(index, None, texts[index].as_py(), reason) for index in marked(matching(texts, r"\S")))
-    return replace(batch, faults=[*batch.faults, *unread])
-
-
-def _bad_rows(batch: Batch, problems: dict[int, list[Problem]], converted: dict[int, pa.Array]) -> Iterator[BadRow]:
-    indexes = sorted(problems)
-    cells = zip(*(texts_of(column.take(indexes)).to_pylist() for column in batch.cells), strict=True)
-    plain = {batch.names[place]: plain_texts(values.take(indexes)) for place, values in converted.items()}
-    for n, (index, line, row) in enumerate(zip(indexes, batch.lines.take(indexes).to_pylist(), cells, strict=True)):
-        record, at_fault = dict(zip(batch.names, row, strict=True)), {each.column for each in problems[index]}
-        values = {name: record[name] if name in at_fault else texts[n] for name, texts in plain.items()}
-        yield BadRow(batch.origin, line, problems[index], record, values)

@@ -27,6 +27,26 @@ def in_zone(values: pa.Array, column: Column, zone: ZoneInfo) -> tuple[pa.Array,
     return moved, dict.fromkeys(lost, f"happens twice or never in {zone.key}, where the clocks change. Add its offset")
 
 
+def repeated_times(values: pa.Array, column: Column, zone: ZoneInfo) -> dict[int, str]:
+    """Once the clocks have gone back, a time without its offset sorts before some that came earlier."""
+
+    def if_repeated(text: str) -> str | None:
+        match = _MOMENT.fullmatch(text.strip())
+        with suppress(ValueError, OverflowError):
+            if (
+                match
+                and match[4]
+                and dt.datetime.fromisoformat(f"{match[1]} {match[2]}{match[4]}").astimezone(zone).fold
+            ):
+                return text
+        return None
+
+    if column.type.family != "datetime" or column.type.name == "datetimeoffset":
+        return {}
+    reason = f"lies in the hour that {zone.key} has twice, so it has no order. Keep UTC, or use datetimeoffset"
+    return dict.fromkeys(marked(map_distinct(texts_of(values), if_repeated).is_valid()), reason)
+
+
 def _without_offset(text: str, zone: ZoneInfo) -> str:
     match = _MOMENT.fullmatch(text.strip())
     with suppress(ValueError, OverflowError):  # The conversion to the column's type says what is wrong with it.

@@ -45,6 +45,12 @@ def staged_type(sql_type: SqlType) -> SqlType:
     return sql_type
 
 
+def to_staged(expression: str, sql_type: SqlType) -> str:
+    if sql_type.family == "spatial":
+        return f"CONVERT(nvarchar(max), CAST({expression} AS varbinary(max)), 1)"
+    return f"CAST({expression} AS {staged_type(sql_type)})"
+
+
 def from_staged(expression: str, sql_type: SqlType) -> str:
     """T-SQL that turns a staged value back into its own type."""
     if sql_type.family == "spatial":

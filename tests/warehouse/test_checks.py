@@ -1,5 +1,6 @@
 """Checks before the commit, and the mending of rejected rows."""
 
+import csv
 import datetime as dt
 import json
 from decimal import Decimal
@@ -8,6 +9,9 @@ import pytest
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.sources.files import FileSource
+from airflow_provider_etlsql.sources.locations.file import File
+from tests.load.test_drops import Inbox
 from tests.support import run_cli
 
 
@@ -24,6 +28,8 @@ def test_a_failed_check_undoes_the_load_and_shows_rows(db):
     assert (lines[1], lines[-2:]) == ("  named: id = 0, name = NULL, at = NULL", ["  few: id = 5", "  few: ..."])
     with pytest.raises(EtlSqlError, match="the check 'typo' cannot run"):
         db.load("id\n1\n", checks={"typo": "SELECT nothing FROM t"})
+    with pytest.raises(EtlSqlError, match="must be one SELECT"):
+        db.load("id\n1\n", checks={"two": "SELECT id FROM t WHERE id < 0\nSELECT id FROM t"})
     assert len(db.all()) == 1
     assert db.load(
         "id\n1\n", checks={"gone": "SELECT * FROM t WHERE id = 0"}, post_sql="DELETE t WHERE id = 0"
@@ -79,3 +85,30 @@ def test_rejected_rows_are_exported_mended_and_loaded(db):
         (3, 7, Decimal("1.25"), None),
         (4, 7, Decimal("1250.5"), dt.date(2024, 1, 1)),
     ]
+
+
+def exported(db, load="t"):
+    run_cli(db.database, "export", "--rejects", load, "--to", db.folder / "bad.csv")
+    return list(csv.reader((db.folder / "bad.csv").read_text().splitlines()))[1:]
+
+
+@pytest.mark.embedded
+def test_no_rejected_cell_changes_its_meaning_on_the_way(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n decimal(5,2), note nvarchar(9))")
+    files = {"a.csv": "id;n;note\n1;1,5;a\n2;1.250;b\n", "b.csv": "NOTE,ID,N\nc,3,x\n"}
+    files["c.xml"] = "<a><r><id>4</id><n>1</n><note>p</note><note>q</note></r></a>"
+    db.load(FileSource([File.at(db.file(text, name)) for name, text in files.items()]), max_rejects=9)
+    assert [row[1:] for row in exported(db)] == [
+        ["", "2", "1250", "b"],
+        ["", "3", "x", "c"],
+        ["note: p", "4", "1.00", "p"],
+    ]
+
+
+@pytest.mark.embedded
+def test_the_rejects_of_all_loads_of_a_drop_folders_run(db):
+    inbox = Inbox(db)
+    inbox.put("a.csv", "id,v\n1,x\n")
+    inbox.put("b.csv", "id\ny\n")
+    first, second = exported(db, inbox.load(max_rejects=2).load_id)
+    assert (first[1:], "other columns" in second[1]) == (["", "1", "x"], True)

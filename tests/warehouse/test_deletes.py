@@ -70,7 +70,7 @@ def test_a_flagged_delete_does_not_cascade_unasked(db):
     )
     with pytest.raises(EtlSqlError, match="set allow_cascade"):
         db.load("id,op\n1,D\n", delete_when={"op": "D"})
-    assert db.load("id,op\n1,D\n", delete_when={"op": "D"}, soft_delete="gone").deleted == 1
+    assert db.load("id,op\n1,3.0\n", delete_when={"op": 3}, soft_delete="gone").deleted == 1
 
 
 @pytest.mark.embedded
@@ -95,7 +95,7 @@ def test_what_has_no_one_meaning_is_refused(db, text, options, message):
         db.load(text, **options)
 
 
-def expected(table, rows, mode, is_soft):
+def expected(table, deleted, rows, mode, is_soft):
     """Change the table, which has each key's value, version and mark, and return the counts."""
     tally = Counter()
     for key in {row[0] for row in rows}:
@@ -112,10 +112,11 @@ def expected(table, rows, mode, is_soft):
         tally["unchanged"] += len(own) - 1
         is_older = old and at < old[1]
         if deletes:
+            deleted[key] = max(at, deleted.get(key, at))
             tally += Counter(flagged=1, deleted=bool(old and not is_older and not old[2]))
             if old and not is_older:
                 table[key] = (old[0], at, True)
-        elif is_older or old == (value, at, False):
+        elif is_older or old == (value, at, False) or (not old and at < deleted.get(key, at)):
             tally["unchanged"] += 1
         else:
             tally["updated" if old else "inserted"] += 1
@@ -130,7 +131,7 @@ def expected(table, rows, mode, is_soft):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_feeds_do_what_the_model_does(db, seed):
-    draw, table, is_soft = random.Random(seed), {}, seed % 2 == 0
+    draw, table, deleted, is_soft = random.Random(seed), {}, {}, seed % 2 == 0
     db.run("CREATE TABLE t (id int PRIMARY KEY, v int, at int, gone bit DEFAULT 0)")
     for step in range(20 if db.embedded else 8):
         rows = [(9, 0, 1, False)] + [
@@ -138,7 +139,7 @@ def test_random_feeds_do_what_the_model_does(db, seed):
             for _ in range(draw.randint(0, 9))
         ]
         mode = draw.choice(["upsert", "upsert", "sync"])
-        tally = expected(table, rows, mode, is_soft)
+        tally = expected(table, deleted, rows, mode, is_soft)
         for dry_run in (True, False):
             result = db.load(
                 "id,at,v,op\n" + "".join(f"{key},{at},{v},{'D' if deletes else 'U'}\n" for key, at, v, deletes in rows),

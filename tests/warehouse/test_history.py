@@ -102,8 +102,53 @@ def test_a_slice_is_closed_alone(db):
     load(db, "id,v\n1,EU\n2,US\n3,EU\n", as_of=day(1))
     sliced = partial(load, db, as_of=day(2), close_missing=True, options={"where": "v = 'EU'"})
     assert sliced("id,v\n1,EU\n").deleted == 1
-    with pytest.raises(EtlSqlError, match="outside the slice"):
-        sliced("id,v\n1,EU\n4,US\n")
+    for text in ("id,v\n1,EU\n4,US\n", "id,v\n1,EU\n2,EU\n"):
+        with pytest.raises(EtlSqlError, match="outside the slice"):
+            sliced(text)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_late_row_ends_where_its_key_was_last_seen(db, whole):
+    db.run(TABLE)
+    for n, row in [(1, "a,1"), (10, "a,2"), (5, "b,3"), (1, "a,1"), (5, "b,3")]:
+        dating = {"as_of": day(n), "close_missing": True} if whole else {"changed_at": "at"}
+        load(db, f"id,v,mail,at\n1,{row},{day(n)}\n", overwrite="mail", options={"ignore_columns": "at"}, **dating)
+    assert versions(db, "v, mail") == [("a", 2, 1, 5), ("b", 2, 5, 10), ("a", 2, 10, None)]
+
+
+@pytest.mark.embedded
+def test_a_delete_that_comes_before_its_row_is_kept_until_the_table_is_emptied(db):
+    db.run(TABLE)
+    dated = partial(load, db, changed_at="at", options={"delete_when": {"op": "D"}})
+    dated("id,at,op\n1,2024-01-09,D\n")
+    for end in (9, None):
+        dated("id,at,op\n1,2024-01-01,I\n")
+        assert versions(db, "id") == [(1, 1, end)]
+        db.run("DELETE t")
+
+
+@pytest.mark.embedded
+def test_a_key_that_has_returned_changes_in_its_open_version(db):
+    db.run(TABLE)
+    for n, row in [(2, "1,a"), (3, "2,a"), (4, "1,b"), (4, "1,b"), (6, "1,c")]:
+        load(db, f"id,v,at\n{row},2024-01-01\n", changed_at="at", as_of=day(n), close_missing=True)
+    assert versions(db)[:3] == [(1, "a", 1, 3), (1, "b", 4, 6), (1, "c", 6, None)]
+
+
+@pytest.mark.embedded
+def test_a_version_without_a_start_and_the_hour_that_repeats(db):
+    db.run(
+        "CREATE TABLE t (id int, v int, starts datetime2(0), ends datetime2(0), is_open bit); INSERT t (id) VALUES (1)"
+    )
+    with pytest.raises(EtlSqlError, match="has no starts"):
+        load(db, "id\n1\n")
+    db.run("DELETE t")
+    options = {"time_zone": "Europe/Berlin"}
+    with pytest.raises(EtlSqlError, match="the hour that Europe/Berlin has twice"):
+        load(db, "id,at\n1,2024-10-27T01:15Z\n", changed_at="at", options=options)
+    for v, time in enumerate(["00:30", "01:15"]):
+        load(db, f"id,v\n1,{v}\n", as_of=f"2024-10-27T{time}Z", options=options)
+    assert db.value("SELECT v FROM t WHERE ends IS NULL") == 1
 
 
 def test_the_table_can_be_made(db):
@@ -132,6 +177,13 @@ def test_each_file_of_a_drop_folder_is_a_version(db):
         ("('2024-01-01', NULL), ('2024-01-02', NULL)", "id,v\n1,b", {}, "overlap for the key id = 1"),
         ("('2024-01-01', '2999-12-31')", "id,v\n1,b", {}, "ends at 2999-12-31. Set open_end"),
         ("('2060-01-01', NULL)", "id,v\n1,b", {}, "after the load's time"),
+        ("('2060-01-01', NULL)", "id,v\n2,b", {"close_missing": True}, "cannot be closed"),
+        (
+            "('2024-01-01', NULL)",
+            "id,at\n1,2100-01-01",
+            {"changed_at": "at", "open_end": "2099-12-31"},
+            "after open_end",
+        ),
         ("('2024-01-01', NULL)", "id,v,ends\n1,b,", {}, "which the load fills"),
         ("('2024-01-01', NULL)", "id,sk\n1,5", {}, "is an identity"),
         ("('2024-01-01', NULL)", "id,v\n1,b", {"changed_at": "at"}, "lacks the column 'at'"),
@@ -150,37 +202,67 @@ def test_what_would_spoil_a_history_is_refused(db, stored, text, history, messag
     assert db.all() == before
 
 
+def cover_of(stored, at):
+    return next((each for each in stored if each[1] <= at < (each[2] or 999)), None)
+
+
+def bounds_of(stored):
+    return [time for _, *span in stored for time in span if time]
+
+
 class Model:
     """Each key's versions, as lists of the value, the start and the end. Rows are taken one at a time, in order."""
 
-    def __init__(self):
-        self.versions, self.mail = {}, {}
+    def __init__(self, is_dated, closes):
+        self.is_dated, self.closes = is_dated, closes
+        self.versions, self.mail, self.seen, self.wholes = {}, {}, {}, set()
 
-    def load(self, rows, now, closes):
-        tally = Counter()
-        for key in {row[0] for row in rows}:
-            own = sorted({row[1:] for row in rows if row[0] == key})
-            self._load_key(key, own, self.versions.setdefault(key, []), now if closes else None, tally)
-        for key, each in self.versions.items() if closes else ():
-            if each and each[-1][2] is None and each[-1][1] <= now and key not in {row[0] for row in rows}:
+    def load(self, rows, now):
+        tally, keys = Counter(), {row[0] for row in rows}
+        later_whole = min((each for each in self.wholes if each > now), default=None)
+        for key in keys:
+            own, stored = sorted({row[1:] for row in rows if row[0] == key}), self.versions.setdefault(key, [])
+            if self.closes and self.is_dated and self._has_returned(key, own[-1], now):
+                own[-1] = (now, *own[-1][1:])
+            self._load_key(key, own, self.seen.get(key) if self.is_dated else later_whole, tally)
+            if own[-1][0] > max([self.seen.get(key, 0), *bounds_of(stored)]):
+                self.seen[key] = own[-1][0]
+        for key, each in self.versions.items() if self.closes and not later_whole else ():
+            if each and each[-1][2] is None and each[-1][1] <= now and key not in keys:
                 each[-1][2] = now
                 tally["deleted"] += 1
+        self.wholes |= {now} if self.closes else set()
         return +tally
 
-    def _load_key(self, key, rows, stored, now, tally):
-        starts, ended = [each[1] for each in stored], stored and stored[-1][2]
-        if now and ended and not rows[-1][3] and rows[-1][0] < ended <= now:
-            rows[-1] = (now, *rows[-1][1:])
-        bounds = [*starts, *(each[2] for each in stored if each[2])]
-        for at, value, _, is_a_delete in rows:
-            following = min((each for each in bounds if each > at), default=None)
-            self._step(stored, at, value, is_a_delete, following, tally)
+    def _has_returned(self, key, row, now):
+        (at, value, mail, is_a_delete), stored = row, self.versions[key]
+        starts = [start for _, start, end in stored if start != end]
+        gap = max((end for _, _, end in stored if end and end <= now and end not in starts), default=None)
+        if is_a_delete or not gap:
+            return False
+        if max(starts, default=0) < gap:
+            return at < gap
+        is_same = (cover := cover_of(stored, at)) and (cover[0], self.mail[key]) == (value, mail)
+        return any(max(gap, at) < start <= now for start in starts) and not is_same
+
+    def _load_key(self, key, rows, seen, tally):
+        stored = self.versions[key]
+        starts, bounds, resumed = [each[1] for each in stored], bounds_of(stored), []
+        if seen and rows[0][0] < seen and seen not in [row[0] for row in rows]:
+            cover = cover_of(stored, seen)
+            resumed = [(seen, cover and cover[0], self.mail.get(key), not cover)]
+        for row in (rows := sorted(rows + resumed)):
+            before = tally["inserted"]
+            self._step(
+                stored, row[0], row[1], row[3], min((each for each in bounds if each > row[0]), default=None), tally
+            )
+            tally["inserted"] = before if row in resumed else tally["inserted"]
         for at, _, mail, _ in [row for row in rows if not row[3]][-1:]:
             if at >= max(starts, default=0):
                 self.mail[key] = mail
 
     def _step(self, stored, at, value, is_a_delete, following, tally):
-        cover = next((each for each in stored if each[1] <= at < (each[2] or 999)), None)
+        cover = cover_of(stored, at)
         if is_a_delete:
             tally["deleted"] += bool(cover)
             if cover:
@@ -205,9 +287,9 @@ class Model:
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_histories_do_what_the_model_does(db, seed):
-    draw, model, earlier = random.Random(seed), Model(), []
-    db.run(TABLE)
     is_dated, closes = seed % 4 != 3, seed % 2 == 1
+    draw, model, earlier = random.Random(seed), Model(is_dated, closes), []
+    db.run(TABLE)
     for step in range(20 if db.embedded else 10):
         now = draw.randint(1, 2 * step + 9)
         times = {(draw.randint(1, 6), draw.randint(1, now) if is_dated else now) for _ in range(draw.randint(1, 9))}
@@ -226,6 +308,6 @@ def test_random_histories_do_what_the_model_does(db, seed):
             overwrite="mail",
             options={"delete_when": {"op": "d"}, "ignore_columns": "at"},
         )
-        tally, found = model.load(rows, now, closes), counts(result)
+        tally, found = model.load(rows, now), counts(result)
         assert versions(db, "id, v, mail") == model.rows, (now, sorted(rows))
         assert {name: found[name] for name in ("inserted", "deleted") if name in found} == tally

@@ -128,3 +128,21 @@ def test_random_lookups_do_what_the_model_does(db, seed):
         facts |= {key: code if code in known else None for key, code in good.items()}
         assert (result.rejected, result.inferred) == (len(rows) - len(good), len(new) * (way == "infer"))
         assert dict(db.rows("SELECT t.id, LOWER(d.code) FROM t LEFT JOIN d ON d.sk = t.sk")) == facts
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "cell"), [("nvarchar(9)", "nvarchar(3)", "abcd"), ("decimal(9,1)", "int", "1.5")]
+)
+def test_no_member_is_inferred_for_a_key_that_its_table_would_bend(db, own, theirs, cell):
+    db.run(f"CREATE TABLE d (sk int IDENTITY, code {theirs}); CREATE TABLE t (id int PRIMARY KEY, sk int, code {own})")
+    result = db.load(f"id,code\n1,{cell}\n2,2\n", lookups=lookup(if_missing="infer"), max_rejects=1)
+    assert (result.rejected, result.inferred) == (1, 1)
+
+
+@pytest.mark.embedded
+def test_a_default_does_not_make_one_row_of_two_and_no_load_points_at_what_it_deletes(db):
+    db.run(TABLES)
+    with pytest.raises(EtlSqlError, match="the rows differ"):
+        db.load("id,code\n1,y\n1,z\n", lookups=lookup(default=-1), key_columns="id, sk")
+    with pytest.raises(EtlSqlError, match="rows that this very load deletes"):
+        db.load("id,boss\n1,1\n", lookups=lookup(table="t", match={"boss": "id"}), mode="replace")

@@ -106,3 +106,12 @@ def test_abandoned_parts_are_swept_after_a_week(db):
     db.run("CREATE TABLE etlsql.part_20200101_0_0 (n int)")
     db.load("id\n1\n")
     assert db.work_tables() == [part["table"]]
+
+
+@pytest.mark.embedded
+def test_parts_have_one_currency(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v money)")
+    options = LoadOptions(table="t")
+    parts = staged(db, {"a.csv": "id,v\n1,$5\n", "b.csv": "id,v\n2,€5\n"}, options)
+    with pytest.raises(EtlSqlError, match="two currencies"):
+        apply_parts(db.database, parts, options, Run.new())

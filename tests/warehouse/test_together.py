@@ -8,8 +8,10 @@ from airflow_provider_etlsql import Lookup
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.loader import Job, load_together
 from airflow_provider_etlsql.load.options import LoadOptions
+from airflow_provider_etlsql.load.watermarks.incremental import Incremental
 from airflow_provider_etlsql.sources.files import FileSource
 from airflow_provider_etlsql.sources.locations.file import File
+from airflow_provider_etlsql.sources.queries.window import Watermark
 from airflow_provider_etlsql.store.run import Run
 from tests.database import counts
 from tests.support import run_cli, uri
@@ -83,4 +85,27 @@ def test_the_command(db, new_db):
     assert (
         "cannot be given to one of the loads" in run_cli(db.database, "together", f"{lines} --conn other.duckdb").stderr
     )
-    assert "need a table each" in run_cli(db.database, "together", lines, lines).stderr
+    assert "is loaded twice" in run_cli(db.database, "together", lines, lines).stderr
+
+
+@pytest.mark.embedded
+def test_one_loads_script_does_not_undo_anothers_rows(db):
+    db.run("CREATE TABLE s (id int PRIMARY KEY); INSERT s VALUES (1), (50000); CREATE TABLE a (id int PRIMARY KEY)")
+    db.run("CREATE TABLE b (id int PRIMARY KEY)")
+    source, emptying = db.source(table="s"), LoadOptions(table="a", pre_sql="DELETE b")
+    for _ in "ab":
+        load_together(
+            db.database, [Job(source, emptying), Job(source, LoadOptions(table="b", mode="append"))], Run.new("r")
+        )
+    assert len(db.all("b")) == 2
+    incremental = Job(Incremental(source, Watermark("id"), options := LoadOptions(table="b")), options)
+    load_together(db.database, [incremental])
+    with pytest.raises(EtlSqlError, match="pre_sql removes the rows of dbo.b"):
+        load_together(db.database, [Job(source, emptying), incremental])
+
+
+@pytest.mark.server
+def test_no_cascade_takes_rows_that_the_transaction_has_loaded(db):
+    db.run(SHOP.replace("orders (id))", "orders (id) ON DELETE CASCADE)"), "INSERT orders VALUES (10), (20)")
+    with pytest.raises(EtlSqlError, match="meant to stay"):
+        together(db, "number\n10\n", "line,number\n1,20\n", mode="sync", allow_cascade=True)

@@ -13,6 +13,7 @@ import filelock
 import pyarrow as pa
 
 from airflow_provider_etlsql.backends.base import (
+    ONE_QUERY,
     Backend,
     ChunkFailure,
     Reference,
@@ -58,7 +59,9 @@ class EmbeddedBackend(Backend):
         return self._drain(self._interpreter.batch(sql, parameters), limit)
 
     def first_rows(self, sql: str, limit: int) -> tuple[list[str], list[Row]]:
-        [result] = self._interpreter.batch(sql, ())
+        result, *others = self._interpreter.batch(sql, ())
+        if others:
+            raise DatabaseError(ONE_QUERY)
         return [name for name, _ in result[0].columns], self._drain(iter([result]), limit)
 
     def _drain(self, results: Results, limit: int | None) -> list[Row]:

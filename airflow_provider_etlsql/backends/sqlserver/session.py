@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from airflow_provider_etlsql.backends.base import Backend, Row, printed
+from airflow_provider_etlsql.backends.base import ONE_QUERY, Backend, Row, printed
 from airflow_provider_etlsql.backends.sqlserver import driver, sign_in
 from airflow_provider_etlsql.backends.sqlserver.heartbeat import Heartbeat
 from airflow_provider_etlsql.backends.sqlserver.settings import ServerSettings
@@ -79,6 +79,8 @@ class Session(Backend):
             self.start(cursor, sql, ())
             names, rows = [each[0] for each in cursor.description], self.fetch(cursor, lambda: cursor.fetchmany(limit))
             self.advance(cursor)
+            if cursor.description:
+                raise DatabaseError(ONE_QUERY)
             return names, [tuple(row) for row in rows]
 
         cursor = self.cursor()

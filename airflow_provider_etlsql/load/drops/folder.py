@@ -44,6 +44,7 @@ class DropFolder:
     drop: DropOptions
     options: LoadOptions
     loaded: list[Arrival] = field(default_factory=list)  # by this run
+    _load_ids: list[str] = field(default_factory=list)
 
     def load(self, database: Database, run_id: str | None, phases: Phases) -> LoadResult | None:
         """Return None if nothing is new. Files with the same columns make one load."""
@@ -65,6 +66,7 @@ class DropFolder:
                 raise
             delivery, result = self._delivery, replace(result, files=len(self._delivery.files))
             self.loaded += delivery.files
+            self._load_ids.append(result.load_id)
             total = total.followed_by(result) if total else result
             self._archive(database, self._known | {file: delivery.hashes[file] for file in delivery.files})
             if delivery.is_complete:
@@ -128,6 +130,7 @@ class DropFolder:
 
     def _record(self, loaded: Loaded) -> None:
         delivery, load_id = self._delivery, loaded.result.load_id
+        loaded.result.earlier_load_ids = list(self._load_ids)
         loaded.result.files = len(delivery.files)
         entries = [
             (

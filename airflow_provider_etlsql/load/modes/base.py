@@ -7,8 +7,10 @@ from typing import Literal
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.memory import Memory
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.outcome import Outcome
+from airflow_provider_etlsql.tsql.model import Column
 
 Steadiness = Literal["if free", "wanted", "required"]
 
@@ -44,6 +46,26 @@ class Mode(ABC):
     def work_tables(self, outcome: Outcome) -> dict[str, str]:
         """The columns of each table that `plan` needs. They are made before the transaction, to block no one."""
         return {}
+
+    def memory_for(self, outcome: Outcome) -> tuple[Column, bool] | None:
+        """The column whose values the load may have to remember, and whether it will note any itself."""
+        return (outcome.stage.version, bool(outcome.options.delete_when)) if outcome.stage.version else None
+
+    def recall(self, outcome: Outcome, memory: Memory) -> None:
+        """Before `plan`. A row that is older than its key's delete stays out."""
+        stage = outcome.stage
+        assert stage.version
+        outcome.result.superseded += outcome.backend.change(
+            f"DELETE s FROM {stage.name.sql} AS s {memory.joined('s')} WHERE s.position > 0 "
+            f"AND {stage.value(stage.version)} < {memory.moment} "
+            f"AND NOT EXISTS (SELECT 1 FROM {outcome.stored} AS t WHERE {stage.same_key('s', 't')})"
+        )
+
+    def remember(self, apply: Apply, memory: Memory) -> None:
+        """Once the rows are written."""
+        stage = apply.outcome.stage
+        if stage.version and apply.result.flagged:
+            memory.note_keys(stage.value(stage.version), "s.position = 0")
 
     def validate(self, options: LoadOptions) -> None:
         if options.where:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.memory import Memory
 from airflow_provider_etlsql.load.modes.base import DeletingMode, Mode, Steadiness
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.versions.layout import Layout
 from airflow_provider_etlsql.load.versions.planning import Versions
+from airflow_provider_etlsql.load.versions.timing import Timing
+from airflow_provider_etlsql.tsql.model import Column
 
 
 class History(Mode):
@@ -25,6 +28,17 @@ class History(Mode):
     def work_tables(self, outcome: Outcome) -> dict[str, str]:
         return Layout(outcome).work_tables
 
+    def memory_for(self, outcome: Outcome) -> tuple[Column, bool] | None:
+        """The server's clock gives no late rows."""
+        layout = Layout(outcome)
+        return (layout.start, True) if layout.dated else None
+
+    def recall(self, outcome: Outcome, memory: Memory) -> None:
+        """Its plan does that, for the few keys that change."""
+
+    def remember(self, apply: Apply, memory: Memory) -> None:
+        Timing(apply, Layout(apply.outcome)).remember(memory)
+
     def plan(self, apply: Apply) -> None:
         Versions(apply).plan()
 
@@ -32,6 +46,14 @@ class History(Mode):
 class ClosingHistory(DeletingMode, History):
     takes_watermark = False
     steady_read = "required"
+
+    def plan(self, apply: Apply) -> None:
+        super().plan(apply)
+        if count := self.count_outside_slice(apply):
+            raise EtlSqlError(
+                f"{count:,} of the source's keys have an open version outside the slice "
+                f"{apply.outcome.options.where!r}. Nothing was written."
+            )
 
     def is_written(self, outcome: Outcome) -> str:
         return outcome.is_staged("s.position > 0")

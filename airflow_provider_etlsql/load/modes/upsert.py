@@ -18,7 +18,7 @@ class Upsert(Mode):
         apply.plan_inserts()
 
     def notices_other_writers(self, outcome: Outcome) -> bool:
-        return outcome.key_is_unique and not outcome.result.flagged
+        return outcome.key_is_unique and not (outcome.result.flagged or outcome.memory)
 
 
 MODE = Upsert()

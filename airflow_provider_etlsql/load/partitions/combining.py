@@ -44,6 +44,7 @@ class _Parts(ReadRows):
         plans = {part["table"].rpartition("_")[0] for part in parts}
         if len(plans) != 1 or len({part["table"] for part in parts}) != parts[0]["of"]:
             raise EtlSqlError(f"Not every part of the source has been staged. {_START_AGAIN}")
+        _check_units(parts)
         self._parts = [part for part in parts if part["rows"]] or parts[:1]
         self.id, self.count = key_of(sorted(part["token"] for part in parts)), sum(part["rows"] for part in parts)
         self._origins = [[_origin(part, *each) for each in part["origins"]] for part in self._parts]
@@ -84,6 +85,16 @@ class _Parts(ReadRows):
             if not is_whole or rejects.count != expected:
                 raise EtlSqlError(f"The staged rows of {origins[0].name} are gone, or not as they were. {_START_AGAIN}")
             offset += len(origins)
+
+
+def _check_units(parts: Sequence[Staged]) -> None:
+    first: dict[str, list[str]] = {}
+    for name, (unit, place) in (each for part in parts for each in part["units"].items()):
+        if unit != first.setdefault(name, [unit, place])[0]:
+            raise EtlSqlError(
+                f"The column {name!r} has two currencies or units: {' on '.join(first[name])}, and {unit} on {place}. "
+                "Nothing was written."
+            )
 
 
 def _origin(part: Staged, name: str | None, unit: str | None, encoding: str | None, _: str | None) -> Origin:

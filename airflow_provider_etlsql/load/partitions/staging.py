@@ -30,6 +30,7 @@ class Staged(TypedDict):
     columns: list[str]
     source_names: list[str]
     left_out: list[str]
+    units: dict[str, list[str]]  # each column's currency, and where it is first
     origins: list[list[str | None]]  # the name, unit, encoding and doubt of each
     fingerprint: str | None
 
@@ -78,6 +79,7 @@ def _stage(database: Database, source: Source, options: LoadOptions, part: Part)
         columns=list(map(label_of, rows.columns)),
         source_names=list(rows.source_names.values()),
         left_out=list(intake.matcher.left_out),
+        units={column.name: list(found) for column, found in rows.units.items() if column},
         origins=[[each.name, each.unit, each.encoding, each.doubt] for each in rows.origins],
         fingerprint=str(rows.fingerprint) if rows.fingerprint else None,
     )

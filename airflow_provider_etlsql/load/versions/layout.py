@@ -11,6 +11,7 @@ from airflow_provider_etlsql.load.stage import is_compared_loosely
 from airflow_provider_etlsql.tsql.model import Column, Index
 from airflow_provider_etlsql.tsql.names import loosely, quote
 from airflow_provider_etlsql.tsql.renaming import names_in
+from airflow_provider_etlsql.validate.helpers import MOMENT, Helper
 
 
 class Layout:
@@ -23,12 +24,16 @@ class Layout:
         self.current, self.inferred = (
             self._named(name) if name else None for name in (options.current, options.inferred)
         )
+        self.yes, self._no = ("'Y'", "'N'") if self.current and self.current.type.family == "text" else ("1", "0")
         self.overwritten = list(map(self._named, options.overwrite))
         self.tracked = [
             each
             for each in stage.compared
             if each not in (*self.overwritten, stage.version) and (each not in stage.keys or is_compared_loosely(each))
         ]
+        self.dated = stage.version or next(
+            (each for each in stage.slots if isinstance(each, Helper) and each.name == MOMENT), None
+        )
         self._check()
         is_null = options.open_end is None and self.end.nullable
         far = "2079-06-06" if self.end.type.name == "smalldatetime" else "9999-12-31"
@@ -57,6 +62,10 @@ class Layout:
             and not self._is_generated(each)
         ]
 
+    @property
+    def is_inferred(self) -> str:
+        return f"t.{quote(self.inferred.name)} = 1" if self.inferred else "1 = 0"
+
     def begins(self, alias: str = "t") -> str:
         return f"{alias}.{quote(self.start.name)}"
 
@@ -74,8 +83,7 @@ class Layout:
         """The values of a version that lasts until then, where NULL is for ever."""
         values = {self.end: f"COALESCE({until}, {self.open_end})" if self.open_end else until}
         if self.current:
-            yes, no = ("'Y'", "'N'") if self.current.type.family == "text" else ("1", "0")
-            values[self.current] = f"CASE WHEN {until} IS NULL THEN {yes} ELSE {no} END"
+            values[self.current] = f"CASE WHEN {until} IS NULL THEN {self.yes} ELSE {self._no} END"
         return values
 
     def _is_generated(self, column: Column) -> bool:
@@ -110,7 +118,7 @@ class Layout:
                 raise EtlSqlError(f"{column.name!r} is {kind}, so it cannot be compared between versions. {advice}.")
         keys = {each.name.lower() for each in stage.keys}
         for index in table.all(Index):
-            if index.unique and index.enabled and not index.expression and set(map(str.lower, index.columns)) <= keys:
+            if index.is_constraint and index.enabled and set(map(str.lower, index.columns)) <= keys:
                 raise EtlSqlError(
                     f"{table.name} allows one row for each {', '.join(index.columns)}, and so no versions. Set "
                     f"key_columns to the business key, or add {self.start.name} to that {index.kind}."

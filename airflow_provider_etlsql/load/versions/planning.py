@@ -12,10 +12,10 @@ from __future__ import annotations
 import logging
 
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load import clock
 from airflow_provider_etlsql.load.apply import Apply
 from airflow_provider_etlsql.load.versions.layout import Layout
 from airflow_provider_etlsql.load.versions.statements import Statements
+from airflow_provider_etlsql.load.versions.timing import Timing
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +26,8 @@ class Versions:
         self._backend, self._stage, self._layout = outcome.backend, outcome.stage, Layout(outcome)
         self._staged = f"{self._stage.name.sql} AS s"
         self._changed, self._placed, self._steps = (outcome.work[name].sql for name in ("changed", "placed", "steps"))
-        as_of = self._layout.options.as_of
-        self._now = clock.time_in(
-            self._layout.start, as_of or clock.now(self._backend), outcome.options.time_zone, "as_of"
-        )
-        version = self._stage.version
-        self._moment = f"COALESCE({self._stage.value(version)}, {self._now})" if version else self._now
+        self._timing = Timing(apply, self._layout)
+        self._now, self._moment = self._timing.now, self._timing.moment
         self._sql = Statements(apply, self._layout, self._moment)
 
     def plan(self) -> None:
@@ -39,13 +35,19 @@ class Versions:
         apply.is_live, apply.statements = self._layout.is_open(), []
         is_empty = not self._backend.value(f"SELECT TOP 1 1 FROM {apply.target}")
         self._keys_repeat = self._do_keys_repeat()
-        if is_empty and not (self._keys_repeat or result.flagged):
+        self._refuse_times_beyond_the_end()
+        memory = self._outcome.memory
+        if is_empty and not (self._keys_repeat or result.flagged or (memory and memory.has_rows())):
             result.inserted = apply.good_rows
             apply.statements.append((self._sql.insert_all(), result.inserted))
         else:
-            self._refuse_another_open_end()
-            self._date_returns()
+            self._refuse_odd_versions()
+            self._timing.date_returns(self._keys_repeat)
             if self._find_changed():
+                if self._timing.resume(self._changed):
+                    self._keys_repeat = True
+                    self._backend.execute(f"DELETE FROM {self._changed}")
+                    self._find_changed()
                 self._place()
                 self._find_steps()
                 self._sql.plan_steps()
@@ -60,32 +62,30 @@ class Versions:
         repeated = f"SELECT TOP 1 1 FROM {self._staged} WHERE s.position > 0 GROUP BY {keys} HAVING COUNT_BIG(*) > 1"
         return bool(self._backend.value(repeated))
 
-    def _refuse_another_open_end(self) -> None:
-        layout = self._layout
-        is_far = f"YEAR({layout.ends()}) > YEAR(SYSUTCDATETIME()) + 50 AND NOT {layout.is_open()}"
-        if far := self._backend.value(f"SELECT TOP 1 {layout.ends()} FROM {self._apply.target} WHERE {is_far}"):
-            raise EtlSqlError(f"A version in {self._outcome.table.name} ends at {far}. Set open_end to that.")
+    def _refuse_times_beyond_the_end(self) -> None:
+        stage, end = self._stage, self._layout.open_end
+        query = f"SELECT TOP 1 {', '.join(map(stage.raw, stage.keys))} FROM {self._staged} WHERE s.position > 0"
+        for key in self._backend.rows(f"{query} AND {self._moment} >= {end}") if end and self._layout.dated else ():
+            raise EtlSqlError(
+                f"The row of {stage.describe_key(key)} is dated at or after open_end. Nothing was written."
+            )
 
-    def _date_returns(self) -> None:
-        """A key that is in a whole source again starts again now, although its row may not have changed since."""
-        stage, layout = self._stage, self._layout
-        if not (stage.version and self._outcome.mode.deletes):
-            return
-        keys = ", ".join(f"{stage.value(key, 't')} AS {stage.slot(key)}" for key in stage.keys)
-        closed = (
-            f"SELECT {keys}, MAX({layout.ends()}) AS ended FROM {self._apply.target} "
-            f"GROUP BY {', '.join(stage.value(key, 't') for key in stage.keys)} "
-            f"HAVING COUNT_BIG(CASE WHEN {layout.is_open()} THEN 1 END) = 0"
-        )
-        other = f"COALESCE({stage.value(stage.version, 'o')}, {self._now})"
-        later = f"{stage.same_key('o', 's')} AND o.position > 0 AND {other} > {self._moment}"
-        self._backend.execute(
-            f"UPDATE s SET {stage.slot(stage.version)} = {self._now} FROM {self._staged} JOIN ({closed}) AS x "
-            f"ON {stage.same_key('s', 'x')} WHERE s.position > 0 AND NOT {stage.is_flagged} "
-            f"AND {self._moment} < x.ended AND x.ended <= {self._now}"
-            + f" AND NOT EXISTS (SELECT 1 FROM {stage.name.sql} AS o WHERE {later})"
-            * self._keys_repeat
-        )
+    def _refuse_odd_versions(self) -> None:
+        layout, name = self._layout, self._outcome.table.name
+        is_far = f"YEAR({layout.ends()}) > YEAR(SYSUTCDATETIME()) + 10"
+        if current := layout.current:
+            is_far += f" OR {self._stage.value(current, 't')} = {layout.yes}"
+        is_odd = f"{layout.begins()} IS NULL OR (NOT {layout.is_open()} AND ({is_far}))"
+        for start, end in self._backend.rows(
+            f"SELECT TOP 1 {layout.begins()}, {layout.ends()} FROM {self._apply.target} WHERE {is_odd}"
+        ):
+            if start is None:
+                raise EtlSqlError(
+                    f"A row of {name} has no {layout.start.name}. Give each its start, such as 1900-01-01."
+                )
+            raise EtlSqlError(
+                f"A version in {name} that seems to be open ends at {end}. Set open_end to that, or mend it."
+            )
 
     def _find_changed(self) -> int:
         stage, layout = self._stage, self._layout
@@ -93,7 +93,7 @@ class Versions:
         differing = (
             f"FROM {self._staged} LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} "
             f"AND {layout.covers(self._moment)} WHERE s.position > 0 AND ({layout.begins()} IS NULL OR "
-            f"{stage.is_flagged} OR {self._is_inferred} "
+            f"{stage.is_flagged} OR {layout.is_inferred} "
             f"OR {stage.differs(layout.tracked + layout.overwritten, 's', 't')})"
         )
         if not self._keys_repeat:
@@ -106,10 +106,6 @@ class Versions:
             f"JOIN (SELECT DISTINCT {keys} {differing}) AS k ON {stage.same_key('s', 'k')} WHERE s.position > 0"
         )
 
-    @property
-    def _is_inferred(self) -> str:
-        return f"{self._stage.value(self._layout.inferred, 't')} = 1" if self._layout.inferred else "1 = 0"
-
     def _place(self) -> None:
         stage, layout, moment = self._stage, self._layout, self._moment
         begins, ends, is_closed = layout.begins(), layout.ends(), f"NOT {layout.is_open()}"
@@ -118,7 +114,7 @@ class Versions:
         tests = [
             covers,
             f"{layout.covers(moment)} AND CASE WHEN {stage.differs(layout.tracked, 's', 't')} THEN 1 ELSE 0 END = 0",
-            f"{covers} AND {self._is_inferred}",
+            f"{covers} AND {layout.is_inferred}",
             f"{covers} AND ({stage.differs(layout.overwritten, 's', 't')})",
             f"{begins} > {moment}",
         ]
@@ -133,7 +129,7 @@ class Versions:
             f"LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} GROUP BY s.position, c.family"
         )
         self._refuse("p.covers > 1", "already has versions that overlap for the key {}. Mend them first")
-        if not (stage.version or layout.options.as_of):
+        if not layout.dated:
             self._refuse(
                 "p.ends IS NOT NULL",
                 "has a version of the key {} that starts or ends after the load's time. Set time_zone to the zone of "
@@ -179,11 +175,17 @@ class Versions:
         apply, outcome = self._apply, self._outcome
         if outcome.deletes_missing and outcome.rejects_hide_keys:
             log.warning("A rejected row's key cannot be read, so no key is known to be gone. None is closed.")
+        elif self._timing.next_whole():
+            log.warning("A later whole source has been loaded, so this one closes no key.")
         elif outcome.deletes_missing:
-            rows = (
-                f"FROM {apply.target} WHERE {outcome.in_slice} AND {apply.is_live} "
-                f"AND {self._layout.begins()} <= {self._now} AND NOT {outcome.is_staged()}"
-            )
+            rows = f"FROM {apply.target} WHERE {outcome.in_slice} AND {apply.is_live} AND NOT {outcome.is_staged()}"
+            is_later = f"{self._layout.begins()} > {self._now}"
+            if not self._layout.options.as_of and outcome.count(f"{rows} AND {is_later}"):
+                raise EtlSqlError(
+                    f"The source lacks a key whose version in {outcome.table.name} starts after the load's time, so "
+                    "that cannot be closed. Set time_zone to the zone of its times, or as_of. Nothing was written."
+                )
+            rows += f" AND NOT {is_later}"
             if count := outcome.count(rows):
                 apply.result.deleted += count
                 apply.removed_rows = rows

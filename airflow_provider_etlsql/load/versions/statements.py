@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from airflow_provider_etlsql.load.apply import Apply
 from airflow_provider_etlsql.load.versions.layout import Layout
+from airflow_provider_etlsql.load.versions.timing import RESUMED
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import quote, quote_all
 
@@ -39,11 +40,12 @@ class Statements:
         opens = "e.flagged = 0 AND e.fills = 0"
         tests = ["e.cuts = 1", "e.fills = 1", f"{opens} AND e.covers = 1", f"{opens} AND e.covers = 0"]
         tests += ["e.flagged = 1", "e.cuts = 1 AND e.flagged = 0", f"{opens} AND e.later > 0"]
+        tests += [f"{opens} AND e.position > CAST({RESUMED} AS bigint)"]
         counts = ", ".join(f"COUNT_BIG(CASE WHEN {test} THEN 1 END)" for test in tests)
-        [(cut, filled, following, fresh, result.deleted, result.closed, late)] = self._outcome.backend.rows(
+        [(cut, filled, following, fresh, result.deleted, result.closed, late, resumed)] = self._outcome.backend.rows(
             f"SELECT {counts} FROM {self._steps} AS e"
         )
-        result.inserted, result.updated = following + fresh, filled
+        result.inserted, result.updated = following + fresh - resumed, filled
         self._apply.removed_rows = f"{self._covered} WHERE e.flagged = 1"
         self.add(self.closing("e.moment", f"{self._covered} WHERE e.cuts = 1"), cut)
         kept = {each: stage.value(each) for each in stage.columns if each not in layout.overwritten}

@@ -1,0 +1,111 @@
+"""The time of each staged row of a history, and what earlier loads saw after that time."""
+
+from __future__ import annotations
+
+from airflow_provider_etlsql.load import clock
+from airflow_provider_etlsql.load.apply import Apply
+from airflow_provider_etlsql.load.memory import Memory
+from airflow_provider_etlsql.load.versions.layout import Layout
+from airflow_provider_etlsql.validate.helpers import FLAG
+from airflow_provider_etlsql.values.transport_types import to_staged
+
+RESUMED = 1 << 62  # Rows at positions above this are not the source's.
+
+
+class Timing:
+    def __init__(self, apply: Apply, layout: Layout) -> None:
+        self._apply, self._layout, self._outcome, outcome = apply, layout, apply.outcome, apply.outcome
+        self._backend, self._stage = outcome.backend, outcome.stage
+        self._slice = outcome.options.where, outcome.options.where_parameters
+        as_of = layout.options.as_of
+        self.now = clock.time_in(layout.start, as_of or clock.now(self._backend), outcome.options.time_zone, "as_of")
+        self._is_dated_whole = bool(as_of and outcome.deletes_missing)
+        self.moment = self.moment_of("s")
+
+    def moment_of(self, alias: str) -> str:
+        dated = self._layout.dated
+        return f"COALESCE({self._stage.value(dated, alias)}, {self.now})" if dated else self.now
+
+    def next_whole(self) -> str | None:
+        memory = self._outcome.memory
+        return memory.next_whole(self.now, self._slice) if memory and self._is_dated_whole else None
+
+    def date_returns(self, keys_repeat: bool) -> None:
+        """A whole source has the present. So the last row of a key that was closed after its time is as of now."""
+        stage, layout, target, moment = self._stage, self._layout, self._apply.target, self.moment
+        if not (stage.version and self._outcome.mode.deletes):
+            return
+        stored = self._outcome.stored
+        lasts = f"({layout.is_open('t2')} OR {layout.ends('t2')} > {layout.begins('t2')})"
+        keys = ", ".join(stage.value(key, "t") for key in stage.keys)
+        named = ", ".join(f"{stage.value(key, 't')} AS {stage.slot(key)}" for key in stage.keys)
+        gaps = (
+            f"SELECT {named}, MAX({layout.ends()}) AS ended FROM {target} WHERE NOT {layout.is_open()} "
+            f"AND {layout.ends()} <= {self.now} AND NOT EXISTS (SELECT 1 FROM {stored} AS t2 "
+            f"WHERE {stage.same_key('t', 't2')} AND {layout.begins('t2')} = {layout.ends()} AND {lasts}) "
+            f"GROUP BY {keys}"
+        )
+        after = f"SELECT 1 FROM {stored} AS t2 WHERE {stage.same_key('s', 't2')} "
+        after += f"AND {layout.begins('t2')} > x.ended AND {lasts}"
+        differs = stage.differs(layout.tracked + layout.overwritten, "s", "t")
+        same = (
+            f"SELECT 1 FROM {stored} AS t WHERE {stage.same_key('s', 't')} AND {layout.covers(moment)} "
+            f"AND CASE WHEN {differs} THEN 1 ELSE 0 END = 0"
+        )
+        has_returned = f"EXISTS ({after} AND {layout.begins('t2')} > {moment} AND {layout.begins('t2')} <= {self.now})"
+        later = f"{stage.same_key('o', 's')} AND o.position > 0 AND {self.moment_of('o')} > {moment}"
+        is_last = f"NOT EXISTS (SELECT 1 FROM {stage.name.sql} AS o WHERE {later})" if keys_repeat else "1 = 1"
+        for condition in (f"{moment} < x.ended AND NOT EXISTS ({after})", f"{has_returned} AND NOT EXISTS ({same})"):
+            self._backend.execute(
+                f"UPDATE s SET {stage.slot(stage.version)} = {self.now} FROM {stage.name.sql} AS s JOIN ({gaps}) AS x "
+                f"ON {stage.same_key('s', 'x')} WHERE s.position > 0 AND NOT {stage.is_flagged} "
+                f"AND {condition} AND {is_last}"
+            )
+
+    def resume(self, changed: str) -> int:
+        """Stage what a key had when it was last seen, if a row that changes it is older. That row then ends there."""
+        stage, layout, memory = self._stage, self._layout, self._outcome.memory
+        if not (memory and layout.dated):
+            return 0
+        seen, joined = (memory.moment, memory.joined("k")) if self._notes_keys else (self.next_whole(), "")
+        if not seen:
+            return 0
+        named = ", ".join(f"{stage.value(key)} AS {stage.slot(key)}" for key in stage.keys)
+        keys = (
+            f"SELECT {named}, MIN({self.moment}) AS earliest FROM {changed} AS c JOIN {stage.name.sql} AS s "
+            f"ON s.position = c.position GROUP BY {', '.join(map(stage.value, stage.keys))}"
+        )
+        late = f"SELECT k.*, {seen} AS seen FROM ({keys}) AS k {joined} WHERE k.earliest < {seen}"
+        if not self._backend.value(f"SELECT TOP 1 1 FROM ({late}) AS k"):
+            return 0
+        values = {each: to_staged(stage.value(each, "t"), each.type) for each in stage.columns}
+        values |= {key: to_staged(stage.value(key, "k"), key.type) for key in stage.keys if key not in layout.tracked}
+        for key in (key for key in stage.keys if key in layout.tracked):  # Its stored spelling counts.
+            values[key] = f"COALESCE({values[key]}, {to_staged(stage.value(key, 'k'), key.type)})"
+        values[layout.dated] = to_staged("k.seen", layout.dated.type)
+        values[FLAG] = f"CASE WHEN {layout.begins()} IS NULL THEN 1 ELSE 0 END"
+        is_staged = f"{stage.same_key('s', 'k')} AND s.position > 0 AND {self.moment} = k.seen"
+        return self._backend.change(
+            f"INSERT INTO {stage.name.sql} (position, {', '.join(map(stage.slot, values))}) "
+            f"SELECT CAST({RESUMED} AS bigint) + ROW_NUMBER() OVER (ORDER BY k.seen), {', '.join(values.values())} "
+            f"FROM ({late}) AS k LEFT JOIN {self._apply.target} ON {stage.same_key('k', 't')} "
+            f"AND {layout.covers('k.seen')} AND CASE WHEN {layout.is_inferred} THEN 1 ELSE 0 END = 0 "
+            f"WHERE NOT EXISTS (SELECT 1 FROM {stage.name.sql} AS s WHERE {is_staged})"
+        )
+
+    def remember(self, memory: Memory) -> None:
+        """Only times that are later than every start and end of their key."""
+        layout, stage = self._layout, self._stage
+        if self._is_dated_whole:
+            memory.note_whole(self.now, self._slice)
+        if self._notes_keys:
+            shows = (
+                f"({layout.begins()} >= {self.moment} OR (NOT {layout.is_open()} AND {layout.ends()} >= {self.moment}))"
+            )
+            shown = f"SELECT 1 FROM {self._outcome.table.name.sql} AS t WHERE {stage.same_key('s', 't')} AND {shows}"
+            memory.note_keys(self.moment, f"s.position > 0 AND NOT EXISTS ({shown})")
+
+    @property
+    def _notes_keys(self) -> bool:
+        """The one time of a whole source stands for all keys."""
+        return bool(self._stage.version) or not self._is_dated_whole
