@@ -26,16 +26,16 @@ PART_DAYS = 7
 
 
 def staging_table(backend: Backend, columns: Sequence[Column]) -> AbstractContextManager[Name]:
-    return work_table(backend, _definitions(columns, keyed=False))
+    return work_table(backend, definitions(columns))
 
 
 @contextmanager
-def work_table(backend: Backend, definitions: str) -> Iterator[Name]:
+def work_table(backend: Backend, columns: str) -> Iterator[Name]:
     """Make a table that this connection's lock protects from `sweep`, and drop it afterwards."""
     name = Name(backend.work_schema, _PREFIX + uuid.uuid4().hex)
     backend.lock(name.name)
     try:
-        backend.execute(f"CREATE TABLE {name.sql} ({definitions})")
+        backend.execute(f"CREATE TABLE {name.sql} ({columns})")
         yield name
     finally:
         with suppress(EtlSqlError):  # Left behind by a lost connection, it falls to the next sweep.
@@ -44,15 +44,15 @@ def work_table(backend: Backend, definitions: str) -> Iterator[Name]:
 
 def create(backend: Backend, name: Name, columns: Sequence[Column], keyed: bool = False) -> None:
     """Make a table with a `position` and the columns c0, c1, ..., able to hold values for the given ones."""
-    backend.execute(f"CREATE TABLE {name.sql} ({_definitions(columns, keyed)})")
+    backend.execute(f"CREATE TABLE {name.sql} ({definitions(columns, keyed)})")
 
 
-def _definitions(columns: Sequence[Column], keyed: bool) -> str:
-    definitions = [f"position bigint NOT NULL{' PRIMARY KEY' if keyed else ''}"]
+def definitions(columns: Sequence[Column], keyed: bool = False) -> str:
+    parts = [f"position bigint NOT NULL{' PRIMARY KEY' if keyed else ''}"]
     for n, column in enumerate(columns):
         collation = f" COLLATE {column.collation}" if column.collation else ""
-        definitions.append(f"c{n} {staged_type(column.type)}{collation} NULL")
-    return ", ".join(definitions)
+        parts.append(f"c{n} {staged_type(column.type)}{collation} NULL")
+    return ", ".join(parts)
 
 
 def fill(backend: Backend, name: Name, batches: Iterable[pa.RecordBatch], keyed: bool = False) -> int:

@@ -8,6 +8,7 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load import clock
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.stage import is_compared_loosely
+from airflow_provider_etlsql.store import staging
 from airflow_provider_etlsql.tsql.model import Column, Index
 from airflow_provider_etlsql.tsql.names import loosely, quote
 from airflow_provider_etlsql.tsql.renaming import names_in
@@ -43,7 +44,7 @@ class Layout:
     def work_tables(self) -> dict[str, str]:
         time = self.start.type
         return {
-            "changed": "position bigint, family bigint",
+            "changed": f"{staging.definitions(self._outcome.stage.slots)}, family bigint",
             "placed": f"position bigint, family bigint, moment {time}, starts {time}, ends {time}, flagged int, "
             "covers int, same int, inferred int, outdated int, later int",
             "steps": f"position bigint, moment {time}, starts {time}, until {time}, flagged int, covers int, cuts int, "

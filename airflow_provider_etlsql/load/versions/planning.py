@@ -2,7 +2,7 @@
 
 The starts and ends of a key's stored versions cut its time into stretches. Three work tables narrow the rows down:
 
-changed: the rows of the keys for which any row differs from what is stored for its time.
+changed: a copy of the rows of the keys for which any row differs from the open version, or is older than it.
 placed: each with the stretch that it lies in, and how it compares with the version that covers that, if one does.
 steps: those that differ from what comes just before them. Each lasts until the next, or until its stretch ends.
 """
@@ -34,6 +34,7 @@ class Versions:
         apply, result = self._apply, self._apply.result
         apply.is_live, apply.statements = self._layout.is_open(), []
         is_empty = not self._backend.value(f"SELECT TOP 1 1 FROM {apply.target}")
+        self._timing.date_deletes()
         self._keys_repeat = self._do_keys_repeat()
         self._refuse_times_beyond_the_end()
         memory = self._outcome.memory
@@ -92,17 +93,17 @@ class Versions:
         family = f"DENSE_RANK() OVER (ORDER BY {', '.join(map(stage.value, stage.keys))})"
         differing = (
             f"FROM {self._staged} LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} "
-            f"AND {layout.covers(self._moment)} WHERE s.position > 0 AND ({layout.begins()} IS NULL OR "
+            f"AND {layout.is_open()} WHERE s.position > 0 AND ({layout.begins()} IS NULL OR "
+            f"{layout.begins()} > {self._moment} OR "
             f"{stage.is_flagged} OR {layout.is_inferred} "
             f"OR {stage.differs(layout.tracked + layout.overwritten, 's', 't')})"
         )
+        insert = f"INSERT INTO {self._changed} SELECT s.*,"
         if not self._keys_repeat:
-            return self._backend.change(
-                f"INSERT INTO {self._changed} SELECT DISTINCT s.position, s.position {differing}"
-            )
+            return self._backend.change(f"{insert} s.position {differing}")
         keys = ", ".join(f"{stage.value(key)} AS {stage.slot(key)}" for key in stage.keys)
         return self._backend.change(
-            f"INSERT INTO {self._changed} SELECT s.position, {family} FROM {self._staged} "
+            f"{insert} {family} FROM {self._staged} "
             f"JOIN (SELECT DISTINCT {keys} {differing}) AS k ON {stage.same_key('s', 'k')} WHERE s.position > 0"
         )
 
@@ -119,14 +120,14 @@ class Versions:
             f"{begins} > {moment}",
         ]
         self._backend.execute(
-            f"INSERT INTO {self._placed} SELECT s.position, c.family, MAX({moment}), "
+            f"INSERT INTO {self._placed} SELECT s.position, s.family, MAX({moment}), "
             f"MAX(CASE WHEN {is_closed} AND {ends} <= {moment} THEN {ends} "
             f"WHEN {begins} <= {moment} THEN {begins} END), "
             f"MIN(CASE WHEN {begins} > {moment} THEN {begins} WHEN {is_closed} AND {ends} > {moment} THEN {ends} END), "
             f"MAX(CASE WHEN {stage.is_flagged} THEN 1 ELSE 0 END), "
             f"{', '.join(f'COUNT(CASE WHEN {test} THEN 1 END)' for test in tests)} "
-            f"FROM {self._changed} AS c JOIN {self._staged} ON s.position = c.position "
-            f"LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} GROUP BY s.position, c.family"
+            f"FROM {self._changed} AS s "
+            f"LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} GROUP BY s.position, s.family"
         )
         self._refuse("p.covers > 1", "already has versions that overlap for the key {}. Mend them first")
         if not layout.dated:
@@ -138,7 +139,7 @@ class Versions:
 
     def _refuse(self, condition: str, problem: str) -> None:
         stage = self._stage
-        rows = f"FROM {self._placed} AS p JOIN {self._staged} ON s.position = p.position WHERE {condition}"
+        rows = f"FROM {self._placed} AS p JOIN {self._changed} AS s ON s.position = p.position WHERE {condition}"
         if self._backend.value(f"SELECT TOP 1 1 FROM {self._placed} AS p WHERE {condition}"):
             [key] = self._backend.rows(f"SELECT TOP 1 {', '.join(map(stage.raw, stage.keys))} {rows}")
             raise EtlSqlError(
@@ -155,8 +156,8 @@ class Versions:
             )
             steps = (
                 f"SELECT p.* FROM (SELECT p.*, LAG(p.position) {over} AS prior, LAG(p.flagged) {over} AS was_flagged "
-                f"FROM {self._placed} AS p) AS p JOIN {self._staged} ON s.position = p.position "
-                f"LEFT JOIN {stage.name.sql} AS o ON o.position = p.prior "
+                f"FROM {self._placed} AS p) AS p JOIN {self._changed} AS s ON s.position = p.position "
+                f"LEFT JOIN {self._changed} AS o ON o.position = p.prior "
                 f"WHERE CASE WHEN p.prior IS NULL AND {leaves_stored} THEN 1 "
                 f"WHEN p.prior IS NOT NULL AND ({leaves_prior}) THEN 1 ELSE 0 END = 1"
             )

@@ -17,8 +17,10 @@ class Statements:
     def __init__(self, apply: Apply, layout: Layout, moment: str) -> None:
         self._apply, self._layout, self._moment = apply, layout, moment
         self._outcome, self._stage, stage = apply.outcome, apply.outcome.stage, apply.outcome.stage
-        self._placed, self._steps = (self._outcome.work[name].sql for name in ("placed", "steps"))
-        self._staged = f"FROM {self._steps} AS e JOIN {stage.name.sql} AS s ON s.position = e.position"
+        self._changed, self._placed, self._steps = (
+            self._outcome.work[name].sql for name in ("changed", "placed", "steps")
+        )
+        self._staged = f"FROM {self._steps} AS e JOIN {self._changed} AS s ON s.position = e.position"
         self._covered = (
             f"{self._staged} JOIN {apply.target} ON {stage.same_key('s', 't')} AND {layout.begins()} = e.starts"
         )
@@ -67,7 +69,7 @@ class Statements:
         self._apply.result.updated += self._outcome.count(
             f"FROM {latest} WHERE p.place = 1 AND p.later = 0 AND p.outdated > 0 AND NOT {is_a_step}"
         )
-        rows = f"FROM {latest} JOIN {stage.name.sql} AS s ON s.position = p.position"
+        rows = f"FROM {latest} JOIN {self._changed} AS s ON s.position = p.position"
         rows += f" JOIN {target} ON {stage.same_key('s', 't')}"
         values = {each: stage.value(each) for each in (*layout.overwritten, *stage.audited)}
         differs = stage.differs(layout.overwritten, "s", "t")

@@ -24,7 +24,14 @@ class Timing:
 
     def moment_of(self, alias: str) -> str:
         dated = self._layout.dated
+        if self._stage.version:
+            return self._stage.value(self._stage.version, alias)
         return f"COALESCE({self._stage.value(dated, alias)}, {self.now})" if dated else self.now
+
+    def date_deletes(self) -> None:
+        if (version := self._stage.version) and self._apply.result.flagged:
+            slot = self._stage.slot(version)
+            self._backend.execute(f"UPDATE {self._stage.name.sql} SET {slot} = {self.now} WHERE {slot} IS NULL")
 
     def next_whole(self) -> str | None:
         memory = self._outcome.memory
@@ -72,8 +79,8 @@ class Timing:
             return 0
         named = ", ".join(f"{stage.value(key)} AS {stage.slot(key)}" for key in stage.keys)
         keys = (
-            f"SELECT {named}, MIN({self.moment}) AS earliest FROM {changed} AS c JOIN {stage.name.sql} AS s "
-            f"ON s.position = c.position GROUP BY {', '.join(map(stage.value, stage.keys))}"
+            f"SELECT {named}, MIN({self.moment}) AS earliest FROM {changed} AS s "
+            f"GROUP BY {', '.join(map(stage.value, stage.keys))}"
         )
         late = f"SELECT k.*, {seen} AS seen FROM ({keys}) AS k {joined} WHERE k.earliest < {seen}"
         if not self._backend.value(f"SELECT TOP 1 1 FROM ({late}) AS k"):
