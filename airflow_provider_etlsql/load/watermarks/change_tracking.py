@@ -75,13 +75,13 @@ class Tracked:
     def _narrow(self, session: Session, *_: Any) -> tuple[str, Any]:
         self._state, self._table = self._look(session)
         saved = self._mark.position.value if self._mark.position else ""
+        names = [quote(each.name) for each in self._table.columns]
         if reason := self._why_in_full(saved):
             log.log(logging.WARNING if saved else logging.INFO, "%s is read in full, because %s.", self._name, reason)
-            return f"SELECT *, CAST(0 AS bit) AS {DELETED} FROM {self._name.sql}", []
+            return f"SELECT {', '.join(names)}, CAST(0 AS bit) AS {DELETED} FROM {self._name.sql}", []
         self._since = int(saved)
         log.info("Reading the changes of %s since the version %s.", self._name, saved)
         key = self._table.primary_key
-        names = [quote(each.name) for each in self._table.columns]
         # The row as it is now decides, since one that was updated may have been deleted meanwhile.
         values = (
             f"COALESCE(r.{name}, c.{name}) AS {name}" if name in map(quote, key) else f"r.{name}" for name in names
