@@ -79,7 +79,7 @@ def test_what_is_counted_is_locked_only_where_nothing_else_would_notice_another_
 def test_another_writer_between_the_count_and_the_change_costs_only_a_second_try(db, monkeypatch, meanwhile, expected):
     db.run(KEYED, ROWS)
     write, others = Apply.write, [meanwhile]
-    monkeypatch.setattr(Apply, "write", lambda self: (others and db.run(others.pop()), write(self)))
+    monkeypatch.setattr(Apply, "write", lambda *given: (others and db.run(others.pop()), write(*given)))
     assert (counts(db.load("id,n\n1,5\n3,3\n")), db.all()) == (expected, [(1, 5), (2, 2), (3, 3)])
 
 
