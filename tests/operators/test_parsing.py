@@ -26,7 +26,11 @@ def each(**arguments):
 @pytest.mark.parametrize(
     ("make", "arguments", "message"),
     [
-        (load, {"mode": "upsrt"}, "In the task 'x': mode is 'upsrt'. Use one of: append, replace, sync, upsert"),
+        (
+            load,
+            {"mode": "upsrt"},
+            "In the task 'x': mode is 'upsrt'. Use one of: append, history, replace, sync, upsert",
+        ),
         (load, {"mode": "upsrt", "where": "{{ ds }}"}, "mode is 'upsrt'"),
         (load, {"where": "a = 1"}, "has no meaning for upsert"),
         (load, {"max_rejects": 1.5}, "whole count"),
