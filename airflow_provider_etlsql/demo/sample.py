@@ -42,7 +42,9 @@ def drop_orders(folder: Path, drop_folder: Path) -> None:
 
 
 def require_no_foreign_rows(database: Database, folder: Path, files_url: str, f1_files: list[str]) -> None:
-    changes = [step.summary for step in plan(database, EXAMPLES / "sql").steps if not step.summary.startswith("create")]
+    steps = [step.summary for step in plan(database, EXAMPLES / "sql").steps]
+    of_new_tables = [each for each in steps if f"create table {each.rpartition(' on ')[2]}" in steps]
+    changes = [each for each in steps if not each.startswith("create") and each not in of_new_tables]
     if changes:
         raise EtlSqlError(
             f"The database has its own version of the demo's objects, and a deploy would {changes[0]}. {_ADVICE}"
