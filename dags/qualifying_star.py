@@ -3,7 +3,7 @@
 A driver gets a new version with each change of team, and each grid place points at the version of its race day.
 """
 
-from airflow.sdk import DAG
+from airflow.sdk import DAG, Param
 
 from airflow_provider_etlsql import History, Lookup, SqlToMssqlUpsertOperator
 
@@ -14,6 +14,7 @@ with DAG(
     description="Keep a dimension with history, and a fact that looks up its keys",
     doc_md=__doc__,
     tags=["etlsql", "load", "warehouse"],
+    params={"min_rows": Param(1, type="integer", minimum=0, title="Fail with fewer grid places than")},
 ):
     races = SqlToMssqlUpsertOperator(
         task_id="races",
@@ -51,5 +52,6 @@ with DAG(
                 if_missing="null",
             ),
         ],
+        min_rows="{{ params.min_rows }}",
         checks={"a known race has its driver": WITHOUT_A_DRIVER},
     )

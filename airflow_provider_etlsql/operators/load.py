@@ -91,7 +91,8 @@ class LoadOperator(EtlSqlOperator):
 
     def options(self, context: Context) -> LoadOptions:
         options = gather(LoadOptions, self, dry_run=self.is_dry_run)
-        mode_of(options)  # before a download that would be in vain
+        Name.parse(self.table)
+        mode_of(options)  # Both fail before a download that would be in vain.
         return options.with_scripts(lambda text: self._sql(text, context))
 
     def work(self, context: Context) -> dict[str, Any]:

@@ -158,7 +158,7 @@ def test_schedules_and_descriptions(dags_folder):
     from airflow.dag_processing.dagbag import DagBag
 
     dags = DagBag(dag_folder=ROOT / "dags").dags
-    assert len(dags) == 6
+    assert len(dags) == 7
     assert all(dag.description and dag.tags and dag.params for dag in dags.values())
     assert (dags["qualifying_ingest"].schedule, dags["qualifying_ingest"].catchup) == ("0 6 * * SUN", False)
     assert dags["customer_fullname_elt"].schedule == dags["customer_fullname_etl"].tasks[0].outlets

@@ -308,7 +308,7 @@ def test_an_extract_plans_nothing_and_overwrites_nothing(db):
     db.deploy(ROOT / "sql")
     db.run('CREATE TABLE "../odd: name" (a int CHECK (a > 0)); CREATE TABLE bin (a int)')
     written = extract(db.database, db.folder / "out").files
-    assert len(written) == 16
+    assert len(written) == 20
     assert all(path.resolve().is_relative_to(db.folder / "out") for path in written)
     assert not db.plan(db.folder / "out").drifted()
     written[0].write_text("mine")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses  # Here, `replace` names the mode.
 import pkgutil
-from dataclasses import replace
 from importlib import import_module
 
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -39,4 +39,4 @@ def for_change_tracking(options: LoadOptions) -> LoadOptions:
         )
     if options.delete_when or options.latest_by:
         raise EtlSqlError("change_tracking goes without delete_when and latest_by, since it knows both by itself.")
-    return replace(options, delete_when={DELETED: True})
+    return dataclasses.replace(options, delete_when={DELETED: True})
