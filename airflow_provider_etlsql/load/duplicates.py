@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from airflow_provider_etlsql.load.bad_rows import BadRows
 from airflow_provider_etlsql.tsql.model import Column
@@ -22,9 +22,9 @@ class Duplicates:
     def reject_keys_of_rejected_rows(self) -> None:
         """Which of a key's rows is right cannot be known, so one bad row makes them all bad."""
         stage, peers = self._stage, [*self._stage.keys, *self._ranks]
-        rejected = f"FROM {stage.name.sql} AS s WHERE s.position < 0 GROUP BY {self._listed(peers)}"
+        rejected = f"FROM {stage.name.sql} AS s WHERE s.position < 0 GROUP BY {stage.listed(peers)}"
         self._bad_rows.set_aside(
-            f"FROM {stage.name.sql} AS s JOIN (SELECT {self._named(peers)}, MAX(s.position) AS other {rejected}) AS x "
+            f"FROM {stage.name.sql} AS s JOIN (SELECT {stage.named(peers)}, MAX(s.position) AS other {rejected}) AS x "
             f"ON {stage.same(peers, 's', 'x')} WHERE s.position > 0",
             self._names,
             lambda other: f"is also the key of {self._bad_rows.place(other)}, which is bad",
@@ -33,23 +33,23 @@ class Duplicates:
 
     def drop_superseded(self, by: Column) -> int:
         stage = self._stage
-        place = f"RANK() OVER (PARTITION BY {self._listed(self._identity)} ORDER BY {stage.value(by)} DESC)"
+        place = f"RANK() OVER (PARTITION BY {stage.listed(self._identity)} ORDER BY {stage.value(by)} DESC)"
         return self._backend.change(
             f"DELETE s FROM {stage.name.sql} AS s JOIN (SELECT s.position, {place} AS place {self._live}) AS r "
             "ON r.position = s.position WHERE r.place > 1"
         )
 
-    def count_distinct(self, columns: Sequence[Column]) -> int:
-        count = f"SELECT COUNT_BIG(DISTINCT {self._listed(columns)}) {self._live}"
+    def _count_distinct(self, columns: Sequence[Column]) -> int:
+        count = f"SELECT COUNT_BIG(DISTINCT {self._stage.listed(columns)}) {self._live}"
         if columns[1:]:
-            count = f"SELECT COUNT_BIG(*) FROM (SELECT DISTINCT {self._named(columns)} {self._live}) AS k"
+            count = f"SELECT COUNT_BIG(*) FROM (SELECT DISTINCT {self._stage.named(columns)} {self._live}) AS k"
         return int(self._backend.value(count))
 
     def settle(self, good_rows: int) -> int:
         """Reject the rows that conflict. Drop the repeats of identical ones, and return their number."""
         stage, table, peers = self._stage, self._stage.name.sql, [*self._identity, *self._ranks]
-        keys, named = self._listed(peers), self._named(peers)
-        if self.count_distinct(peers) == good_rows:
+        keys, named = stage.listed(peers), stage.named(peers)
+        if self._count_distinct(peers) == good_rows:
             return 0
         groups = f"(SELECT {named}, MIN(s.position) AS earliest {self._live} GROUP BY {keys} HAVING COUNT_BIG(*) > 1)"
         repeats = f"FROM {table} AS s JOIN {groups} AS g ON {stage.same(peers, 's', 'g')} AND s.position > g.earliest"
@@ -66,9 +66,3 @@ class Duplicates:
             "CASE WHEN s.position = x.earliest THEN x.other ELSE x.earliest END",
         )
         return self._backend.change(f"DELETE s {repeats}")
-
-    def _listed(self, columns: Iterable[Column]) -> str:
-        return ", ".join(map(self._stage.value, columns))
-
-    def _named(self, columns: Iterable[Column]) -> str:
-        return ", ".join(f"{self._stage.value(each)} AS {self._stage.slot(each)}" for each in columns)

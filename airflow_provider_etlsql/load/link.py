@@ -8,7 +8,7 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.load.dimension_options import Lookup
 from airflow_provider_etlsql.tsql.model import Column, Table
-from airflow_provider_etlsql.tsql.names import Name, loosely
+from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
 
 
@@ -50,9 +50,7 @@ class Link:
 
     def column(self, name: str) -> Column:
         columns = self.table.columns
-        if found := self.table.column(name) or next(
-            (each for each in columns if loosely(each.name) == loosely(name)), None
-        ):
+        if found := self.table.column_like(name):
             return found
         raise EtlSqlError(
             f"The lookup of {self.lookup.column!r} names {name!r}, which {self.table.name} lacks."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from enum import IntEnum
+
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.store import staging
@@ -12,9 +14,18 @@ from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.validate.helpers import Helper
 from airflow_provider_etlsql.values.transport_types import staged_type
 
-# A row's position tells its kind: a key's latest time, the time of a whole source, or that the target had rows.
-_KEY, _WHOLE, _HAD_ROWS = 1, 2, 3
 _SLICE = Helper("slice", SqlType("nvarchar", 32))
+
+
+class Note(IntEnum):
+    """A row's kind, which is stored as its position."""
+
+    KEY = 1  # A key was seen at that time.
+    WHOLE = 2  # the time of a whole source
+    HAD_ROWS = 3  # The target had rows.
+    LOAD = 4  # the time of a load that is not whole
+    CAME = 5  # A key is in every such load from that time on,
+    WENT = 6  # until this one.
 
 
 class Memory:
@@ -25,71 +36,94 @@ class Memory:
         keys = sorted(stage.keys, key=lambda each: each.name.lower())
         shape = [(each.name.lower(), str(each.type), each.collation) for each in (*keys, time)]
         name = Name(backend.work_schema, f"seen_{key_of(target.key, shape)}")
-        self._own = Stage(name, [*keys, self._time, _SLICE], keys, ())
-        self.moment = self._own.value(self._time, "m")
+        self.notes = Stage(name, [*keys, self._time, _SLICE], keys, ())
+        self.moment = self.notes.value(self._time, "m")
 
     def open(self, backend: Backend, create: bool) -> bool:
         """Outside the transaction. Return whether the table is there."""
-        name = self._own.name
+        name = self.notes.name
         if (is_there := name.name in backend.table_names(name.schema)) or not create:
             return is_there
         backend.lock(name.name)
         if name.name not in backend.table_names(name.schema):
-            staging.create(backend, name, self._own.slots)
+            staging.create(backend, name, self.notes.slots)
         backend.unlock(name.name)
         return True
 
     def has_rows(self) -> bool:
-        return bool(self._backend.value(f"SELECT TOP 1 1 FROM {self._own.name.sql}"))
+        return bool(self._backend.value(f"SELECT TOP 1 1 FROM {self.notes.name.sql}"))
+
+    def has_later(self, moment: str) -> bool:
+        return bool(
+            self._backend.value(f"SELECT TOP 1 1 FROM {self.notes.name.sql} AS m WHERE {self.moment} > {moment}")
+        )
+
+    def is_of(self, alias: str) -> str:
+        return " AND ".join(
+            f"{self.notes.value(key, 'm')} = {self._stage.value(key, alias)}" for key in self.notes.keys
+        )
 
     def joined(self, alias: str) -> str:
-        return f"JOIN {self._own.name.sql} AS m ON {self._is_of(alias)}"
+        return f"JOIN {self.notes.name.sql} AS m ON m.position = {Note.KEY} AND {self.is_of(alias)}"
 
     def next_whole(self, after: str, where: object) -> str | None:
         """T-SQL for the time of the first whole source after that one, if there has been any."""
-        rows = f"FROM {self._own.name.sql} AS m WHERE {self._is_whole(where)} AND {self.moment} > {after}"
+        rows = f"FROM {self.notes.name.sql} AS m WHERE {self._is(Note.WHOLE, where)} AND {self.moment} > {after}"
         return f"(SELECT MIN({self.moment}) {rows})" if self._backend.value(f"SELECT TOP 1 1 {rows}") else None
 
     def forget_if_emptied(self, stored: str) -> None:
-        table = self._own.name.sql
+        table = self.notes.name.sql
         is_empty = not self._backend.value(f"SELECT TOP 1 1 FROM {stored} AS t")
-        if is_empty and self._backend.value(f"SELECT TOP 1 1 FROM {table} WHERE position = {_HAD_ROWS}"):
+        if is_empty and self._backend.value(f"SELECT TOP 1 1 FROM {table} WHERE position = {Note.HAD_ROWS}"):
             self._backend.execute(f"DELETE FROM {table}")
 
-    def note_keys(self, moment: str, condition: str) -> None:
-        """Keep the latest moment of each key among the staged rows, s, that meet the condition."""
-        own, stage = self._own, self._stage
-        keys, table = ", ".join(map(stage.value, own.keys)), own.name.sql
-        values = ", ".join(f"CAST({stage.value(each)} AS {staged_type(each.type)})" for each in own.keys)
-        filled = " AND ".join(f"{stage.raw(each)} IS NOT NULL" for each in own.keys)
-        if self._backend.change(
-            f"INSERT INTO {table} SELECT {_KEY}, {values}, {self._stored(f'MAX({moment})')}, NULL "
-            f"FROM {stage.name.sql} AS s WHERE {condition} AND {filled} AND NOT EXISTS "
-            f"(SELECT 1 FROM {table} AS m WHERE {self._is_of('s')} AND {self.moment} >= {moment}) GROUP BY {keys}"
-        ):
-            later = f"{own.same_key('m', 'n')} AND {own.value(self._time, 'n')} > {self.moment}"
-            self._backend.execute(f"DELETE m FROM {table} AS m WHERE EXISTS (SELECT 1 FROM {table} AS n WHERE {later})")
+    def note_keys(self, moment: str, condition: str) -> int:
+        """Keep the moments of the staged rows, s, that meet the condition. Return how many are new."""
+        filled = " AND ".join(f"{self._stage.raw(each)} IS NOT NULL" for each in self.notes.keys)
+        known = f"m.position = {Note.KEY} AND {self.is_of('s')} AND {self.moment} = {moment}"
+        return self.insert(
+            Note.KEY,
+            moment,
+            f"FROM {self._stage.name.sql} AS s WHERE {condition} AND {filled} "
+            f"AND NOT EXISTS (SELECT 1 FROM {self.notes.name.sql} AS m WHERE {known})",
+        )
 
-    def note_whole(self, moment: str, where: object) -> None:
-        own = self._own
+    def insert(self, note: Note, moment: str, rows: str) -> int:
+        """`rows` is a FROM clause with staged keys as s."""
+        keys = ", ".join(f"CAST({self._stage.value(each)} AS {staged_type(each.type)})" for each in self.notes.keys)
+        return self._backend.change(
+            f"INSERT INTO {self.notes.name.sql} SELECT {note}, {keys}, {self._stored(moment)}, NULL {rows}"
+        )
+
+    def delete_paired(self, condition: str, comparison: str) -> None:
+        """Delete each note m whose key has a note n that meets the condition, and whose time compares so with m's."""
+        table, times = self.notes.name.sql, f"{self.notes.value(self._time, 'n')} {comparison} {self.moment}"
         self._backend.execute(
-            f"INSERT INTO {own.name.sql} (position, {own.slot(self._time)}, {own.slot(_SLICE)}) "
-            f"SELECT {_WHOLE}, {self._stored(moment)}, '{key_of(where)}' WHERE NOT EXISTS "
-            f"(SELECT 1 FROM {own.name.sql} AS m WHERE {self._is_whole(where)} AND {self.moment} = {moment})"
+            f"DELETE m FROM {table} AS m WHERE EXISTS "
+            f"(SELECT 1 FROM {table} AS n WHERE {self.notes.same_key('m', 'n')} AND {condition} AND {times})"
+        )
+
+    def note_time(self, note: Note, moment: str, where: object = None) -> bool:
+        """Return whether it is new."""
+        notes = self.notes
+        return (
+            self._backend.change(
+                f"INSERT INTO {notes.name.sql} (position, {notes.slot(self._time)}, {notes.slot(_SLICE)}) "
+                f"SELECT {note}, {self._stored(moment)}, '{key_of(where)}' WHERE NOT EXISTS "
+                f"(SELECT 1 FROM {notes.name.sql} AS m WHERE {self._is(note, where)} AND {self.moment} = {moment})"
+            )
+            > 0
         )
 
     def note_rows(self) -> None:
-        table = self._own.name.sql
+        table = self.notes.name.sql
         self._backend.execute(
-            f"DELETE FROM {table} WHERE position = {_HAD_ROWS}; "
-            f"INSERT INTO {table} (position) SELECT TOP 1 {_HAD_ROWS} FROM {self._target.sql}"
+            f"DELETE FROM {table} WHERE position = {Note.HAD_ROWS}; "
+            f"INSERT INTO {table} (position) SELECT TOP 1 {Note.HAD_ROWS} FROM {self._target.sql}"
         )
 
-    def _is_of(self, alias: str) -> str:
-        return " AND ".join(f"{self._own.value(key, 'm')} = {self._stage.value(key, alias)}" for key in self._own.keys)
-
-    def _is_whole(self, where: object) -> str:
-        return f"m.position = {_WHOLE} AND {self._own.raw(_SLICE, 'm')} = '{key_of(where)}'"
+    def _is(self, note: Note, where: object) -> str:
+        return f"m.position = {note} AND {self.notes.raw(_SLICE, 'm')} = '{key_of(where)}'"
 
     def _stored(self, moment: str) -> str:
         return f"CAST({moment} AS {staged_type(self._time.type)})"

@@ -11,8 +11,8 @@ from airflow_provider_etlsql.load.link import Link
 from airflow_provider_etlsql.load.modes.base import Mode
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.tsql.model import Column, Table
-from airflow_provider_etlsql.tsql.names import loosely
-from airflow_provider_etlsql.validate.destination import Destination, NameIndex
+from airflow_provider_etlsql.tsql.names import NameIndex, loosely
+from airflow_provider_etlsql.validate.destination import Destination
 from airflow_provider_etlsql.validate.helpers import FLAG, MOMENT, PROBLEM, UNREAD, WHOLE_NUMBER, Helper
 from airflow_provider_etlsql.values.convert_value import FALSE, TRUE, as_text
 from airflow_provider_etlsql.values.extents import TEXT

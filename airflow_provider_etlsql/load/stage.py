@@ -52,6 +52,13 @@ class Stage:
         """A staged value in the column's own type. An alias that starts with t means the target."""
         return f"{alias}.{quote(column.name)}" if alias[0] == "t" else from_staged(self.raw(column, alias), column.type)
 
+    def listed(self, columns: Iterable[Column], alias: str = "s") -> str:
+        return ", ".join(self.value(each, alias) for each in columns)
+
+    def named(self, columns: Iterable[Column], alias: str = "s") -> str:
+        """A select list, whose rows then pass for staged ones."""
+        return ", ".join(f"{self.value(each, alias)} AS {self.slot(each)}" for each in columns)
+
     def same_key(self, left: str, right: str) -> str:
         return self.same(self.keys, left, right)
 

@@ -8,8 +8,8 @@ from typing import Any
 from airflow_provider_etlsql.backends.signature import Signature
 from airflow_provider_etlsql.errors import EtlSqlError, suggest
 from airflow_provider_etlsql.tsql.model import Column
-from airflow_provider_etlsql.tsql.names import loosely
-from airflow_provider_etlsql.validate.destination import Destination, NameIndex
+from airflow_provider_etlsql.tsql.names import NameIndex, loosely
+from airflow_provider_etlsql.validate.destination import Destination
 
 
 class Binding(Destination):

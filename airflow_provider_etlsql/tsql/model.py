@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.names import Name, NameIndex
 from airflow_provider_etlsql.tsql.types import SqlType
 
 
@@ -99,6 +99,11 @@ class Table:
     kind: str = "table"
     storage: tuple[str, ...] = ()
     has_instead_of_trigger: bool = False
+
+    def column_like(self, name: str) -> Column | None:
+        """The one column that a user may mean by this name."""
+        places = NameIndex(column.name for column in self.columns).places(name)
+        return self.columns[places[0]] if len(places) == 1 else None
 
     def column(self, name: str) -> Column | None:
         return next((column for column in self.columns if column.name.lower() == name.lower()), None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,6 +27,20 @@ def quote_all(identifiers: Iterable[str]) -> str:
 def loosely(name: str) -> str:
     """A column's name without what people vary: letter case, spaces and underscores."""
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+class NameIndex:
+    """Finds names whatever their case, spaces and underscores, unless one differs in nothing but its case."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact: dict[str, list[int]] = defaultdict(list)
+        self._loose: dict[str, list[int]] = defaultdict(list)
+        for place, name in enumerate(names):
+            self._exact[name.casefold()].append(place)
+            self._loose[loosely(name)].append(place)
+
+    def places(self, name: str) -> list[int]:
+        return self._exact.get(name.casefold()) or self._loose.get(loosely(name), [])
 
 
 def literal(text: str) -> str:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from zoneinfo import ZoneInfo
 
 from airflow_provider_etlsql.sources.base import Target
 from airflow_provider_etlsql.tsql.model import Column
-from airflow_provider_etlsql.tsql.names import loosely
 
 
 class Destination(Target, ABC):
@@ -29,17 +27,3 @@ class Destination(Target, ABC):
     @abstractmethod
     def match(self, names: Sequence[str], source: str) -> dict[Column, int]:
         """Return each column that the source feeds, with its place among the names."""
-
-
-class NameIndex:
-    """Finds names whatever their case, spaces and underscores, unless one differs in nothing but its case."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._exact: dict[str, list[int]] = defaultdict(list)
-        self._loose: dict[str, list[int]] = defaultdict(list)
-        for place, name in enumerate(names):
-            self._exact[name.casefold()].append(place)
-            self._loose[loosely(name)].append(place)
-
-    def places(self, name: str) -> list[int]:
-        return self._exact.get(name.casefold()) or self._loose.get(loosely(name), [])

@@ -107,13 +107,45 @@ def test_a_slice_is_closed_alone(db):
             sliced(text)
 
 
-@pytest.mark.parametrize("whole", [False, True])
-def test_a_late_row_ends_where_its_key_was_last_seen(db, whole):
+@pytest.mark.parametrize("dated_by", ["column", "load", "whole load"])
+def test_a_late_row_ends_where_its_key_was_next_seen(db, dated_by):
     db.run(TABLE)
-    for n, row in [(1, "a,1"), (10, "a,2"), (5, "b,3"), (1, "a,1"), (5, "b,3")]:
-        dating = {"as_of": day(n), "close_missing": True} if whole else {"changed_at": "at"}
+    for n, row in [(1, "a,1"), (10, "a,1"), (20, "a,2"), (5, "b,3"), (1, "a,1"), (5, "b,3")]:
+        dating = (
+            {"changed_at": "at"} if dated_by == "column" else {"as_of": day(n), "close_missing": dated_by != "load"}
+        )
         load(db, f"id,v,mail,at\n1,{row},{day(n)}\n", overwrite="mail", options={"ignore_columns": "at"}, **dating)
     assert versions(db, "v, mail") == [("a", 2, 1, 5), ("b", 2, 5, 10), ("a", 2, 10, None)]
+
+
+@pytest.mark.embedded
+def test_loads_of_the_same_keys_leave_one_note_each(db):
+    db.run(TABLE)
+    sizes = []
+    for n in range(1, 5):
+        for first in (0, 50):
+            load(db, "id,v\n" + "".join(f"{first + key},a\n" for key in range(50)), as_of=day(n))
+        with db.database.open() as backend:
+            [seen] = (each for each in backend.table_names("etlsql") if each.startswith("seen_"))
+        sizes.append(db.value(f"SELECT COUNT(*) FROM etlsql.{seen}"))
+    assert sizes == [2, 103, 104, 105]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_the_order_of_loads_does_not_change_what_held_on_any_day(db, seed):
+    draw, facts = random.Random(seed), {}
+    db.run(TABLE)
+    for _ in range(30 if db.embedded else 10):
+        now, is_dated = draw.randint(1, 25), [True, False, False, draw.random() < 0.5][seed % 4]
+        times = {(draw.randint(1, 4), draw.randint(1, 25) if is_dated else now) for _ in range(draw.randint(1, 6))}
+        rows = {each: draw.choice(["a", "a", "a", "b", None]) for each in sorted(times)}
+        lines = "".join(f"{key},{day(at)},{v},{'D' * (not v)}\n" for (key, at), v in rows.items())
+        dating = {"changed_at": "at"} if is_dated else {"as_of": day(now)}
+        load(db, f"id,at,v,op\n{lines}", options={"delete_when": {"op": "D"}, "ignore_columns": "at"}, **dating)
+        facts |= rows
+        due = {(key, n): v for (key, at), v in sorted(facts.items()) for n in range(at, 27)}
+        held = [((key, n), v) for key, v, start, end in versions(db) for n in range(start, end or 27)]
+        assert held == sorted(each for each in due.items() if each[1]), rows
 
 
 @pytest.mark.embedded
@@ -224,9 +256,9 @@ class Model:
             own, stored = sorted({row[1:] for row in rows if row[0] == key}), self.versions.setdefault(key, [])
             if self.closes and self.is_dated and self._has_returned(key, own[-1], now):
                 own[-1] = (now, *own[-1][1:])
-            self._load_key(key, own, self.seen.get(key) if self.is_dated else later_whole, tally)
-            if own[-1][0] > max([self.seen.get(key, 0), *bounds_of(stored)]):
-                self.seen[key] = own[-1][0]
+            seen = self.seen.setdefault(key, set())
+            self._load_key(key, own, seen if self.is_dated else self.wholes, tally)
+            seen |= {at for at, *_, deletes in own if deletes or at not in [each[1] for each in stored]}
         for key, each in self.versions.items() if self.closes and not later_whole else ():
             if each and each[-1][2] is None and each[-1][1] <= now and key not in keys:
                 each[-1][2] = now
@@ -248,9 +280,10 @@ class Model:
     def _load_key(self, key, rows, seen, tally):
         stored = self.versions[key]
         starts, bounds, resumed = [each[1] for each in stored], bounds_of(stored), []
-        if seen and rows[0][0] < seen and seen not in [row[0] for row in rows]:
-            cover = cover_of(stored, seen)
-            resumed = [(seen, cover and cover[0], self.mail.get(key), not cover)]
+        times = {row[0] for row in rows}
+        for at in {min((each for each in seen if each > time), default=time) for time in times} - times:
+            cover = cover_of(stored, at)
+            resumed.append((at, cover and cover[0], self.mail.get(key), not cover))
         for row in (rows := sorted(rows + resumed)):
             before = tally["inserted"]
             self._step(

@@ -7,7 +7,7 @@ from typing import Literal
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.apply import Apply
-from airflow_provider_etlsql.load.memory import Memory
+from airflow_provider_etlsql.load.memory import Memory, Note
 from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.tsql.model import Column
@@ -64,8 +64,8 @@ class Mode(ABC):
     def remember(self, apply: Apply, memory: Memory) -> None:
         """Once the rows are written."""
         stage = apply.outcome.stage
-        if stage.version and apply.result.flagged:
-            memory.note_keys(stage.value(stage.version), "s.position = 0")
+        if stage.version and apply.result.flagged and memory.note_keys(stage.value(stage.version), "s.position = 0"):
+            memory.delete_paired(f"m.position = {Note.KEY} AND n.position = {Note.KEY}", ">")  # The latest will do.
 
     def validate(self, options: LoadOptions) -> None:
         if options.where:

@@ -10,7 +10,7 @@ from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.stage import is_compared_loosely
 from airflow_provider_etlsql.store import staging
 from airflow_provider_etlsql.tsql.model import Column, Index
-from airflow_provider_etlsql.tsql.names import loosely, quote
+from airflow_provider_etlsql.tsql.names import quote
 from airflow_provider_etlsql.tsql.renaming import names_in
 from airflow_provider_etlsql.validate.helpers import MOMENT, Helper
 
@@ -94,10 +94,7 @@ class Layout:
 
     def _named(self, name: str) -> Column:
         table = self._outcome.table
-        found = table.column(name) or next(
-            (each for each in table.columns if loosely(each.name) == loosely(name)), None
-        )
-        if not found:
+        if not (found := table.column_like(name)):
             raise EtlSqlError(f"history names {name!r}, which {table.name} lacks.")
         return found
 

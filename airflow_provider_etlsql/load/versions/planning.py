@@ -59,7 +59,7 @@ class Versions:
     def _do_keys_repeat(self) -> bool:
         if self._outcome.keys_differ or not self._stage.version:
             return False
-        keys = ", ".join(map(self._stage.value, self._stage.keys))
+        keys = self._stage.listed(self._stage.keys)
         repeated = f"SELECT TOP 1 1 FROM {self._staged} WHERE s.position > 0 GROUP BY {keys} HAVING COUNT_BIG(*) > 1"
         return bool(self._backend.value(repeated))
 
@@ -90,7 +90,7 @@ class Versions:
 
     def _find_changed(self) -> int:
         stage, layout = self._stage, self._layout
-        family = f"DENSE_RANK() OVER (ORDER BY {', '.join(map(stage.value, stage.keys))})"
+        family = f"DENSE_RANK() OVER (ORDER BY {stage.listed(stage.keys)})"
         differing = (
             f"FROM {self._staged} LEFT JOIN {self._apply.target} ON {stage.same_key('s', 't')} "
             f"AND {layout.is_open()} WHERE s.position > 0 AND ({layout.begins()} IS NULL OR "
@@ -101,7 +101,7 @@ class Versions:
         insert = f"INSERT INTO {self._changed} SELECT s.*,"
         if not self._keys_repeat:
             return self._backend.change(f"{insert} s.position {differing}")
-        keys = ", ".join(f"{stage.value(key)} AS {stage.slot(key)}" for key in stage.keys)
+        keys = stage.named(stage.keys)
         return self._backend.change(
             f"{insert} {family} FROM {self._staged} "
             f"JOIN (SELECT DISTINCT {keys} {differing}) AS k ON {stage.same_key('s', 'k')} WHERE s.position > 0"
@@ -176,7 +176,7 @@ class Versions:
         apply, outcome = self._apply, self._outcome
         if outcome.deletes_missing and outcome.rejects_hide_keys:
             log.warning("A rejected row's key cannot be read, so no key is known to be gone. None is closed.")
-        elif self._timing.next_whole():
+        elif self._timing.is_dated_whole and self._timing.next_whole:
             log.warning("A later whole source has been loaded, so this one closes no key.")
         elif outcome.deletes_missing:
             rows = f"FROM {apply.target} WHERE {outcome.in_slice} AND {apply.is_live} AND NOT {outcome.is_staged()}"

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from airflow_provider_etlsql.load import clock
 from airflow_provider_etlsql.load.apply import Apply
-from airflow_provider_etlsql.load.memory import Memory
+from airflow_provider_etlsql.load.memory import Memory, Note
 from airflow_provider_etlsql.load.versions.layout import Layout
+from airflow_provider_etlsql.load.versions.sightings import Sightings
 from airflow_provider_etlsql.validate.helpers import FLAG
 from airflow_provider_etlsql.values.transport_types import to_staged
 
@@ -19,7 +22,7 @@ class Timing:
         self._slice = outcome.options.where, outcome.options.where_parameters
         as_of = layout.options.as_of
         self.now = clock.time_in(layout.start, as_of or clock.now(self._backend), outcome.options.time_zone, "as_of")
-        self._is_dated_whole = bool(as_of and outcome.deletes_missing)
+        self.is_dated_whole = bool(as_of and outcome.deletes_missing)
         self.moment = self.moment_of("s")
 
     def moment_of(self, alias: str) -> str:
@@ -33,9 +36,10 @@ class Timing:
             slot = self._stage.slot(version)
             self._backend.execute(f"UPDATE {self._stage.name.sql} SET {slot} = {self.now} WHERE {slot} IS NULL")
 
+    @cached_property
     def next_whole(self) -> str | None:
         memory = self._outcome.memory
-        return memory.next_whole(self.now, self._slice) if memory and self._is_dated_whole else None
+        return memory.next_whole(self.now, self._slice) if memory and self._layout.options.as_of else None
 
     def date_returns(self, keys_repeat: bool) -> None:
         """A whole source has the present. So the last row of a key that was closed after its time is as of now."""
@@ -44,8 +48,7 @@ class Timing:
             return
         stored = self._outcome.stored
         lasts = f"({layout.is_open('t2')} OR {layout.ends('t2')} > {layout.begins('t2')})"
-        keys = ", ".join(stage.value(key, "t") for key in stage.keys)
-        named = ", ".join(f"{stage.value(key, 't')} AS {stage.slot(key)}" for key in stage.keys)
+        keys, named = stage.listed(stage.keys, "t"), stage.named(stage.keys, "t")
         gaps = (
             f"SELECT {named}, MAX({layout.ends()}) AS ended FROM {target} WHERE NOT {layout.is_open()} "
             f"AND {layout.ends()} <= {self.now} AND NOT EXISTS (SELECT 1 FROM {stored} AS t2 "
@@ -70,21 +73,19 @@ class Timing:
             )
 
     def resume(self, changed: str) -> int:
-        """Stage what a key had when it was last seen, if a row that changes it is older. That row then ends there."""
+        """Stage what a key had when it was next seen after a row that changes it. That row then ends there."""
         stage, layout, memory = self._stage, self._layout, self._outcome.memory
         if not (memory and layout.dated):
             return 0
-        seen, joined = (memory.moment, memory.joined("k")) if self._notes_keys else (self.next_whole(), "")
-        if not seen:
+        if not memory.has_later(f"(SELECT MIN({self.moment}) FROM {changed} AS s)"):
             return 0
-        named = ", ".join(f"{stage.value(key)} AS {stage.slot(key)}" for key in stage.keys)
-        keys = (
-            f"SELECT {named}, MIN({self.moment}) AS earliest FROM {changed} AS s "
-            f"GROUP BY {', '.join(map(stage.value, stage.keys))}"
+        seen = Sightings(self._backend, memory, stage).of(changed, self.moment)
+        if not stage.version and self.next_whole:  # The one time of a whole source stands for all keys.
+            seen += f" UNION ALL SELECT {stage.named(stage.keys)}, {self.next_whole} FROM {changed} AS s"
+        late = (
+            f"SELECT DISTINCT {stage.named(stage.keys)}, MIN(x.seen) AS seen FROM {changed} AS s JOIN ({seen}) AS x "
+            f"ON {stage.same_key('s', 'x')} AND x.seen > {self.moment} GROUP BY {stage.listed(stage.keys)}, s.position"
         )
-        late = f"SELECT k.*, {seen} AS seen FROM ({keys}) AS k {joined} WHERE k.earliest < {seen}"
-        if not self._backend.value(f"SELECT TOP 1 1 FROM ({late}) AS k"):
-            return 0
         values = {each: to_staged(stage.value(each, "t"), each.type) for each in stage.columns}
         values |= {key: to_staged(stage.value(key, "k"), key.type) for key in stage.keys if key not in layout.tracked}
         for key in (key for key in stage.keys if key in layout.tracked):  # Its stored spelling counts.
@@ -101,18 +102,14 @@ class Timing:
         )
 
     def remember(self, memory: Memory) -> None:
-        """Only times that are later than every start and end of their key."""
+        """A version's start needs no note. An end does, since a late delete may move it."""
         layout, stage = self._layout, self._stage
-        if self._is_dated_whole:
-            memory.note_whole(self.now, self._slice)
-        if self._notes_keys:
-            shows = (
-                f"({layout.begins()} >= {self.moment} OR (NOT {layout.is_open()} AND {layout.ends()} >= {self.moment}))"
-            )
-            shown = f"SELECT 1 FROM {self._outcome.table.name.sql} AS t WHERE {stage.same_key('s', 't')} AND {shows}"
-            memory.note_keys(self.moment, f"s.position > 0 AND NOT EXISTS ({shown})")
-
-    @property
-    def _notes_keys(self) -> bool:
-        """The one time of a whole source stands for all keys."""
-        return bool(self._stage.version) or not self._is_dated_whole
+        starts = f"{stage.same_key('s', 't')} AND {layout.begins()} = {self.moment}"
+        shown = f"SELECT 1 FROM {self._outcome.table.name.sql} AS t WHERE {starts}"
+        is_hidden = f"s.position < CAST({RESUMED} AS bigint) AND ({stage.is_flagged} OR NOT EXISTS ({shown}))"
+        if self.is_dated_whole:
+            memory.note_time(Note.WHOLE, self.now, self._slice)
+        if stage.version:
+            memory.note_keys(self.moment, f"s.position > 0 AND {is_hidden}")
+        elif not self.is_dated_whole:
+            Sightings(self._backend, memory, stage).note_load(self.now, is_hidden)
