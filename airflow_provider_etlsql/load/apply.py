@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load import clock
@@ -37,6 +39,10 @@ class Apply:
         self.older = 0  # of the matched rows
         self.is_live, self.removed_rows = outcome.is_unmarked, ""  # a condition on t, and a FROM clause
         self.statements: list[tuple[str, int | None]] | None = None
+
+    @cached_property
+    def now(self) -> dt.datetime:
+        return clock.now(self._backend)
 
     def plan_deletes(self) -> None:
         self.removed_rows = f"FROM {self.target} WHERE {self.outcome.is_removed}"
@@ -88,7 +94,7 @@ class Apply:
             self._change(f"DELETE t {self.removed_rows}", self.result.deleted)
             return
         is_a_time = mark.type.family in ("date", "datetime")
-        value = clock.time_in(mark, clock.now(self._backend), outcome.options.time_zone) if is_a_time else "1"
+        value = clock.time_in(mark, self.now, outcome.options.time_zone) if is_a_time else "1"
         settings = ", ".join(f"{quote(each.name)} = {sql}" for each, sql in {**self._stamps, mark: value}.items())
         self._change(f"UPDATE t SET {settings} {self.removed_rows}", self.result.deleted)
         if self.result.flagged and (version := stage.version):  # so that a row from before the delete stays out

@@ -23,9 +23,10 @@ class Note(IntEnum):
     KEY = 1  # A key was seen at that time.
     WHOLE = 2  # the time of a whole source
     HAD_ROWS = 3  # The target had rows.
-    LOAD = 4  # the time of a load that is not whole
-    CAME = 5  # A key is in every such load from that time on,
+    LOAD = 4  # the time of a load that has only some of the table's keys
+    CAME = 5  # A key is in every such load of its slice from that time on,
     WENT = 6  # until this one.
+    DATED_WHOLE = 7  # the time of a whole source whose rows have times of their own
 
 
 class Memory:
@@ -50,6 +51,10 @@ class Memory:
         backend.unlock(name.name)
         return True
 
+    def part(self, alias: str = "m") -> str:
+        """The slice that a note is about."""
+        return self.notes.raw(_SLICE, alias)
+
     def has_rows(self) -> bool:
         return bool(self._backend.value(f"SELECT TOP 1 1 FROM {self.notes.name.sql}"))
 
@@ -65,11 +70,6 @@ class Memory:
 
     def joined(self, alias: str) -> str:
         return f"JOIN {self.notes.name.sql} AS m ON m.position = {Note.KEY} AND {self.is_of(alias)}"
-
-    def next_whole(self, after: str, where: object) -> str | None:
-        """T-SQL for the time of the first whole source after that one, if there has been any."""
-        rows = f"FROM {self.notes.name.sql} AS m WHERE {self._is(Note.WHOLE, where)} AND {self.moment} > {after}"
-        return f"(SELECT MIN({self.moment}) {rows})" if self._backend.value(f"SELECT TOP 1 1 {rows}") else None
 
     def forget_if_emptied(self, stored: str) -> None:
         table = self.notes.name.sql
@@ -88,11 +88,11 @@ class Memory:
             f"AND NOT EXISTS (SELECT 1 FROM {self.notes.name.sql} AS m WHERE {known})",
         )
 
-    def insert(self, note: Note, moment: str, rows: str) -> int:
+    def insert(self, note: Note, moment: str, rows: str, part: str = "NULL") -> int:
         """`rows` is a FROM clause with staged keys as s."""
         keys = ", ".join(f"CAST({self._stage.value(each)} AS {staged_type(each.type)})" for each in self.notes.keys)
         return self._backend.change(
-            f"INSERT INTO {self.notes.name.sql} SELECT {note}, {keys}, {self._stored(moment)}, NULL {rows}"
+            f"INSERT INTO {self.notes.name.sql} SELECT {note}, {keys}, {self._stored(moment)}, {part} {rows}"
         )
 
     def delete_paired(self, condition: str, comparison: str) -> None:
@@ -103,14 +103,14 @@ class Memory:
             f"(SELECT 1 FROM {table} AS n WHERE {self.notes.same_key('m', 'n')} AND {condition} AND {times})"
         )
 
-    def note_time(self, note: Note, moment: str, where: object = None) -> bool:
+    def note_time(self, note: Note, moment: str, part: str) -> bool:
         """Return whether it is new."""
-        notes = self.notes
+        notes, is_known = self.notes, f"m.position = {note} AND {self.part()} = {part}"
         return (
             self._backend.change(
                 f"INSERT INTO {notes.name.sql} (position, {notes.slot(self._time)}, {notes.slot(_SLICE)}) "
-                f"SELECT {note}, {self._stored(moment)}, '{key_of(where)}' WHERE NOT EXISTS "
-                f"(SELECT 1 FROM {notes.name.sql} AS m WHERE {self._is(note, where)} AND {self.moment} = {moment})"
+                f"SELECT {note}, {self._stored(moment)}, {part} WHERE NOT EXISTS "
+                f"(SELECT 1 FROM {notes.name.sql} AS m WHERE {is_known} AND {self.moment} = {moment})"
             )
             > 0
         )
@@ -121,9 +121,6 @@ class Memory:
             f"DELETE FROM {table} WHERE position = {Note.HAD_ROWS}; "
             f"INSERT INTO {table} (position) SELECT TOP 1 {Note.HAD_ROWS} FROM {self._target.sql}"
         )
-
-    def _is(self, note: Note, where: object) -> str:
-        return f"m.position = {note} AND {self.notes.raw(_SLICE, 'm')} = '{key_of(where)}'"
 
     def _stored(self, moment: str) -> str:
         return f"CAST({moment} AS {staged_type(self._time.type)})"

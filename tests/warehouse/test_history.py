@@ -118,6 +118,39 @@ def test_a_late_row_ends_where_its_key_was_next_seen(db, dated_by):
     assert versions(db, "v, mail") == [("a", 2, 1, 5), ("b", 2, 5, 10), ("a", 2, 10, None)]
 
 
+KINDS = {
+    "whole": {"close_missing": True},
+    "slice": {"close_missing": True, "where": "mail IS NULL"},
+    "other-slice": {"close_missing": True, "where": "id > 0"},
+    "part": {},
+    "feed": {"changed_at": "at"},
+    "dated-whole": {"changed_at": "at", "close_missing": True},
+}
+
+
+@pytest.mark.parametrize(
+    ("loads", "due"),
+    [
+        ("whole 1 1a, whole 10 1a, feed 5 1b", [("a", 1, 5), ("b", 5, 10), ("a", 10, None)]),
+        ("slice 1 1a, slice 10 1a, part 5 1b", [("a", 1, 5), ("b", 5, 10), ("a", 10, None)]),
+        ("whole 15 2z, feed 7 1b", [("b", 7, 15)]),
+        ("dated-whole 10 2z, dated-whole 5 1a", [("a", 5, 10)]),
+        ("whole 1 1a, part 10 1a, whole 5 2z", [("a", 1, None)]),
+        ("slice 1 1a, slice 10 1a, other-slice 5 2z", [("a", 1, None)]),
+        ("whole 1 1a, whole now 1a, whole 5 2z", [("a", 1, None)]),
+        ("part 1 1a, part now 1a, part 5 1b", [("a", 1, 5), ("b", 5, "now"), ("a", "now", None)]),
+    ],
+)
+def test_each_kind_of_load_heeds_what_the_others_have_seen(db, loads, due):
+    db.run(TABLE)
+    for kind, n, (key, v) in map(str.split, loads.split(",")):
+        history, at = dict(KINDS[kind]), None if n == "now" else day(int(n))
+        options = {"ignore_columns": "at", "where": history.pop("where", None), "max_deletes": 0}
+        load(db, f"id,v,at\n{key},{v},{at}\n", as_of=at, options=options, **history)
+    found = [(v, *("now" if n and n > 99 else n for n in span)) for key, v, *span in versions(db) if key == 1]
+    assert found == due
+
+
 @pytest.mark.embedded
 def test_loads_of_the_same_keys_leave_one_note_each(db):
     db.run(TABLE)
@@ -257,7 +290,7 @@ class Model:
             if self.closes and self.is_dated and self._has_returned(key, own[-1], now):
                 own[-1] = (now, *own[-1][1:])
             seen = self.seen.setdefault(key, set())
-            self._load_key(key, own, seen if self.is_dated else self.wholes, tally)
+            self._load_key(key, own, seen | {each for each in self.wholes if each > now}, tally)
             seen |= {at for at, *_, deletes in own if deletes or at not in [each[1] for each in stored]}
         for key, each in self.versions.items() if self.closes and not later_whole else ():
             if each and each[-1][2] is None and each[-1][1] <= now and key not in keys:
@@ -285,11 +318,8 @@ class Model:
             cover = cover_of(stored, at)
             resumed.append((at, cover and cover[0], self.mail.get(key), not cover))
         for row in (rows := sorted(rows + resumed)):
-            before = tally["inserted"]
-            self._step(
-                stored, row[0], row[1], row[3], min((each for each in bounds if each > row[0]), default=None), tally
-            )
-            tally["inserted"] = before if row in resumed else tally["inserted"]
+            following = min((each for each in bounds if each > row[0]), default=None)
+            self._step(stored, row[0], row[1], row[3], following, Counter() if row in resumed else tally)
         for at, _, mail, _ in [row for row in rows if not row[3]][-1:]:
             if at >= max(starts, default=0):
                 self.mail[key] = mail

@@ -29,9 +29,7 @@ class History(Mode):
         return Layout(outcome).work_tables
 
     def memory_for(self, outcome: Outcome) -> tuple[Column, bool] | None:
-        """The server's clock gives no late rows."""
-        layout = Layout(outcome)
-        return (layout.start, True) if layout.dated else None
+        return Layout(outcome).start, True
 
     def recall(self, outcome: Outcome, memory: Memory) -> None:
         """Its plan does that, for the few keys that change."""

@@ -173,10 +173,10 @@ class Versions:
         )
 
     def _plan_missing(self) -> None:
-        apply, outcome = self._apply, self._outcome
+        apply, outcome, sightings = self._apply, self._outcome, self._timing.sightings
         if outcome.deletes_missing and outcome.rejects_hide_keys:
             log.warning("A rejected row's key cannot be read, so no key is known to be gone. None is closed.")
-        elif self._timing.is_dated_whole and self._timing.next_whole:
+        elif outcome.deletes_missing and sightings and self._layout.options.as_of and sightings.has_later_whole():
             log.warning("A later whole source has been loaded, so this one closes no key.")
         elif outcome.deletes_missing:
             rows = f"FROM {apply.target} WHERE {outcome.in_slice} AND {apply.is_live} AND NOT {outcome.is_staged()}"
@@ -186,7 +186,7 @@ class Versions:
                     f"The source lacks a key whose version in {outcome.table.name} starts after the load's time, so "
                     "that cannot be closed. Set time_zone to the zone of its times, or as_of. Nothing was written."
                 )
-            rows += f" AND NOT {is_later}"
+            rows += f" AND NOT {is_later} AND {self._timing.not_seen_since()}"
             if count := outcome.count(rows):
                 apply.result.deleted += count
                 apply.removed_rows = rows

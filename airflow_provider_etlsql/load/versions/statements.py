@@ -41,14 +41,15 @@ class Statements:
         layout, result, stage = self._layout, self._apply.result, self._stage
         opens = "e.flagged = 0 AND e.fills = 0"
         tests = ["e.cuts = 1", "e.fills = 1", f"{opens} AND e.covers = 1", f"{opens} AND e.covers = 0"]
-        tests += ["e.flagged = 1", "e.cuts = 1 AND e.flagged = 0", f"{opens} AND e.later > 0"]
-        tests += [f"{opens} AND e.position > CAST({RESUMED} AS bigint)"]
+        is_resumed = f"e.position > CAST({RESUMED} AS bigint)"
+        deletes = f"e.flagged = 1 AND NOT {is_resumed}"
+        tests += [deletes, "e.cuts = 1 AND e.flagged = 0", f"{opens} AND e.later > 0", f"{opens} AND {is_resumed}"]
         counts = ", ".join(f"COUNT_BIG(CASE WHEN {test} THEN 1 END)" for test in tests)
         [(cut, filled, following, fresh, result.deleted, result.closed, late, resumed)] = self._outcome.backend.rows(
             f"SELECT {counts} FROM {self._steps} AS e"
         )
         result.inserted, result.updated = following + fresh - resumed, filled
-        self._apply.removed_rows = f"{self._covered} WHERE e.flagged = 1"
+        self._apply.removed_rows = f"{self._covered} WHERE {deletes}"
         self.add(self.closing("e.moment", f"{self._covered} WHERE e.cuts = 1"), cut)
         kept = {each: stage.value(each) for each in stage.columns if each not in layout.overwritten}
         kept = {each: sql for each, sql in kept.items() if each not in stage.keys or each in layout.tracked}

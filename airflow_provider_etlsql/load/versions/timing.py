@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from airflow_provider_etlsql.load import clock
 from airflow_provider_etlsql.load.apply import Apply
-from airflow_provider_etlsql.load.memory import Memory, Note
+from airflow_provider_etlsql.load.memory import Memory
 from airflow_provider_etlsql.load.versions.layout import Layout
 from airflow_provider_etlsql.load.versions.sightings import Sightings
 from airflow_provider_etlsql.validate.helpers import FLAG
@@ -19,10 +17,9 @@ class Timing:
     def __init__(self, apply: Apply, layout: Layout) -> None:
         self._apply, self._layout, self._outcome, outcome = apply, layout, apply.outcome, apply.outcome
         self._backend, self._stage = outcome.backend, outcome.stage
-        self._slice = outcome.options.where, outcome.options.where_parameters
         as_of = layout.options.as_of
-        self.now = clock.time_in(layout.start, as_of or clock.now(self._backend), outcome.options.time_zone, "as_of")
-        self.is_dated_whole = bool(as_of and outcome.deletes_missing)
+        self.now = clock.time_in(layout.start, as_of or apply.now, outcome.options.time_zone, "as_of")
+        self.sightings = Sightings(outcome, outcome.memory, self.now) if outcome.memory else None
         self.moment = self.moment_of("s")
 
     def moment_of(self, alias: str) -> str:
@@ -36,10 +33,15 @@ class Timing:
             slot = self._stage.slot(version)
             self._backend.execute(f"UPDATE {self._stage.name.sql} SET {slot} = {self.now} WHERE {slot} IS NULL")
 
-    @cached_property
-    def next_whole(self) -> str | None:
-        memory = self._outcome.memory
-        return memory.next_whole(self.now, self._slice) if memory and self._layout.options.as_of else None
+    def not_seen_since(self) -> str:
+        """A condition on t: no load has seen its key after this one's time."""
+        stage, memory = self._stage, self._outcome.memory
+        if not (memory and self.sightings and memory.has_later(self.now)):
+            return "1 = 1"
+        stored = f"(SELECT {stage.named(stage.keys, 't2')} FROM {self._outcome.stored} AS t2)"
+        return (
+            f"NOT EXISTS (SELECT 1 FROM ({self.sightings.of(stored, self.now)}) AS x WHERE {stage.same_key('x', 't')})"
+        )
 
     def date_returns(self, keys_repeat: bool) -> None:
         """A whole source has the present. So the last row of a key that was closed after its time is as of now."""
@@ -75,13 +77,11 @@ class Timing:
     def resume(self, changed: str) -> int:
         """Stage what a key had when it was next seen after a row that changes it. That row then ends there."""
         stage, layout, memory = self._stage, self._layout, self._outcome.memory
-        if not (memory and layout.dated):
+        if not (memory and self.sightings and layout.dated):
             return 0
         if not memory.has_later(f"(SELECT MIN({self.moment}) FROM {changed} AS s)"):
             return 0
-        seen = Sightings(self._backend, memory, stage).of(changed, self.moment)
-        if not stage.version and self.next_whole:  # The one time of a whole source stands for all keys.
-            seen += f" UNION ALL SELECT {stage.named(stage.keys)}, {self.next_whole} FROM {changed} AS s"
+        seen = self.sightings.of(changed, self.moment)
         late = (
             f"SELECT DISTINCT {stage.named(stage.keys)}, MIN(x.seen) AS seen FROM {changed} AS s JOIN ({seen}) AS x "
             f"ON {stage.same_key('s', 'x')} AND x.seen > {self.moment} GROUP BY {stage.listed(stage.keys)}, s.position"
@@ -107,9 +107,4 @@ class Timing:
         starts = f"{stage.same_key('s', 't')} AND {layout.begins()} = {self.moment}"
         shown = f"SELECT 1 FROM {self._outcome.table.name.sql} AS t WHERE {starts}"
         is_hidden = f"s.position < CAST({RESUMED} AS bigint) AND ({stage.is_flagged} OR NOT EXISTS ({shown}))"
-        if self.is_dated_whole:
-            memory.note_time(Note.WHOLE, self.now, self._slice)
-        if stage.version:
-            memory.note_keys(self.moment, f"s.position > 0 AND {is_hidden}")
-        elif not self.is_dated_whole:
-            Sightings(self._backend, memory, stage).note_load(self.now, is_hidden)
+        Sightings(self._outcome, memory, self.now).note(self.moment, is_hidden)
