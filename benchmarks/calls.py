@@ -28,16 +28,29 @@ def commit_each_call(database):
         cursor.execute("EXEC add_one @code = ?", (code,))
 
 
+def execute_many(database):
+    """A baseline without guarantees: it neither knows which rows are done nor sees a return code."""
+    import mssql_python
+
+    yield
+    cursor = mssql_python.connect(database.connection_string(), autocommit=True).cursor()
+    cursor.executemany("EXEC add_one @code = ?", [tuple(row) for row in cursor.execute(ACCOUNTS).fetchall()])
+    while cursor.nextset():
+        pass
+
+
 def batches(database):
-    """The calls alone, on four connections."""
+    """The lookup, and then the calls on four connections."""
     from concurrent.futures import ThreadPoolExecutor
 
     from airflow_provider_etlsql.procedures.each import call_batch
     from airflow_provider_etlsql.procedures.snapshot import prepare
     from airflow_provider_etlsql.store.run import Run
 
-    refs = prepare(database, Db(database, None).source(sql=ACCOUNTS), "add_one", {}, {}, Run.new())
+    for module in ("mssql_python", "airflow_provider_etlsql.backends.sqlserver.reading", "pandas"):
+        __import__(module)
     yield
+    refs = prepare(database, Db(database, None).source(sql=ACCOUNTS), "add_one", {}, {}, Run.new())
     with ThreadPoolExecutor(4) as pool:
         for ref in refs:
             pool.submit(call_batch, database, ref)  # The counters tell whether it worked.
@@ -48,6 +61,8 @@ def calls():
         with workspace() as (database, folder):
             make_accounts(database, folder, rows, failing)
             case = "calls" + f", {failing} failing" * bool(failing)
-            for times, contender in enumerate((batches, commit_each_call) if rows == 50_000 else (batches,), 1):
+            for times, contender in enumerate(
+                (batches, commit_each_call, execute_many) if rows == 50_000 else (batches,), 1
+            ):
                 report(case, contender.__name__, rows, *measure(contender, database))
                 assert_called(database, rows - failing, times)

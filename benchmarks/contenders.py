@@ -18,7 +18,8 @@ def run_operator(name, **arguments):
     import airflow_provider_etlsql
 
     ours = ("backends.sqlserver.backend", "load.loader", "sources.files", "sources.api.web", "sources.formats.parquet")
-    libraries = ("pandas", "mssql_python", "airflow.providers.http.hooks.http")
+    ours += ("backends.sqlserver.json_rows", "backends.sqlserver.reading")
+    libraries = ("pandas", "mssql_python", "mssql_py_core", "airflow.providers.http.hooks.http")
     for module in (*libraries, *(f"airflow_provider_etlsql.{name}" for name in ours)):
         __import__(module)  # No contender's imports are timed.
     task = getattr(airflow_provider_etlsql, name)(task_id="benchmark", dag=DAG("benchmark"), **arguments)
@@ -26,7 +27,7 @@ def run_operator(name, **arguments):
     task.execute(MagicMock(**{"__getitem__.return_value.run_id": "benchmark"}))
 
 
-def operator(database, shape, url, table):
+def operator(database, shape, url, table, is_empty):
     os.environ["AIRFLOW_CONN_HTTP_DEFAULT"] = url.rpartition("/")[0]
     nulls = NULLS if shape.columns == REAL_FILE.columns else None  # It has "" for NULL, as the others are told.
     yield from run_operator(
@@ -38,20 +39,33 @@ def operator(database, shape, url, table):
     )
 
 
-def floor(database, shape, url, table):
-    """Arrow, the driver's bulk copy and the upsert, with no check of any kind."""
+def pandas_mssql_python(database, shape, url, table, is_empty):
+    """pandas' Arrow engine and the Arrow bulk copy of Microsoft's driver, which is the fastest of each."""
+    import mssql_py_core  # noqa: F401
     import mssql_python
-    import pyarrow.csv
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.json
+    import pyarrow.parquet
 
     yield
-    options = pyarrow.csv.ConvertOptions(column_types=shape.arrow_types, null_values=NULLS, strings_can_be_null=True)
-    rows = pyarrow.csv.read_csv(urlopen(url), convert_options=options)
+    options = {"dtype_backend": "pyarrow", "engine": "pyarrow"}
+    if url.endswith(".parquet"):
+        frame = pd.read_parquet(url, **options)
+    elif url.endswith(".jsonl"):
+        frame = pd.read_json(io.BytesIO(urlopen(url).read()), lines=True, **options)
+    else:
+        texts = {name: pd.ArrowDtype(pa.string()) for name, kind in shape.columns.items() if kind != "int"}
+        frame = pd.read_csv(url, dtype=texts, na_values=NULLS, keep_default_na=False, **options)
+    rows = pa.Table.from_pandas(frame, preserve_index=False).cast(pa.schema(shape.arrow_types))
     cursor = mssql_python.connect(database.connection_string(), autocommit=True).cursor()
-    cursor.execute("SET NOCOUNT ON; " + shape.create("stage", staging=True))
-    cursor.bulkcopy_arrow("stage", rows, timeout=0, table_lock=True, keep_nulls=True)
-    cursor.execute(shape.upsert("stage", table))
-    while cursor.nextset():
-        pass
+    if not is_empty:
+        cursor.execute("SET NOCOUNT ON; " + shape.create("stage", staging=True))
+    cursor.bulkcopy_arrow(table if is_empty else "stage", rows, timeout=0, table_lock=True, keep_nulls=True)
+    if not is_empty:
+        cursor.execute(shape.upsert("stage", table))
+        while cursor.nextset():
+            pass
 
 
 def pymssql_connection(database):
@@ -67,18 +81,21 @@ def pymssql_connection(database):
     )
 
 
-def copy_frame(connection, frame, shape, table):
-    connection.cursor().execute(shape.create("stage", staging=True))
+def copy_frame(connection, frame, shape, table, is_empty):
+    """An empty table takes the rows directly."""
+    if not is_empty:
+        connection.cursor().execute(shape.create("stage", staging=True))
     connection.bulk_copy(
-        "stage",
+        table if is_empty else "stage",
         frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None),
         batch_size=100_000,
         tablock=True,
     )
-    connection.cursor().execute(shape.upsert("stage", table))
+    if not is_empty:
+        connection.cursor().execute(shape.upsert("stage", table))
 
 
-def pandas_bulk_copy(database, shape, url, table):
+def pandas_pymssql(database, shape, url, table, is_empty):
     import pandas as pd
     import pyarrow.json
     import pyarrow.parquet  # noqa: F401
@@ -96,7 +113,7 @@ def pandas_bulk_copy(database, shape, url, table):
         frame = pd.read_csv(url, dtype=types, na_values=NULLS, keep_default_na=False)
     for name in (name for name, kind in shape.columns.items() if kind.startswith("datetime")):
         frame[name] = frame[name].str.replace("T", " ")
-    copy_frame(pymssql_connection(database), frame, shape, table)
+    copy_frame(pymssql_connection(database), frame, shape, table, is_empty)
 
 
 def stock_connection(database):
@@ -109,9 +126,10 @@ def stock_connection(database):
     return "stock"
 
 
-def insert_rows(database, shape, url, table):
+def insert_rows(database, shape, url, table, is_empty):
     from airflow.providers.microsoft.mssql.hooks.mssql import MsSqlHook
 
+    assert is_empty
     hook = MsSqlHook(stock_connection(database))
     yield
     header, *rows = csv.reader(io.TextIOWrapper(urlopen(url), encoding="utf-8"))
@@ -126,6 +144,10 @@ def dlt_pipeline(database):
     driver = next(Path(mssql_python_odbc.__path__[0]).glob(family))
     (home / "odbcinst.ini").write_text(f"[ODBC Driver 18 for SQL Server]\nDriver={driver}\n")
     os.environ.update(ODBCSYSINI=str(home), RUNTIME__DLTHUB_TELEMETRY="false", DLT_DATA_DIR=str(home))
+    try:
+        import pyodbc  # noqa: F401
+    except ImportError as error:
+        raise SystemExit(f"dlt needs unixODBC: apt-get install unixodbc. ({error})") from None
     import dlt
     from dlt.destinations.exceptions import DatabaseUndefinedRelation
     from dlt.destinations.impl.mssql.sql_client import PyOdbcMsSqlClient
@@ -145,16 +167,21 @@ def dlt_pipeline(database):
     return dlt.pipeline("benchmark", destination=dlt.destinations.mssql(credentials), dataset_name="dlt")
 
 
-def dlt_merge(database, shape, url, table):
-    """dlt makes a table of its own, which a view then presents for the comparison."""
+def dlt_merge(database, shape, url, table, is_empty):
+    """It gets Arrow, and uses its ADBC driver if that is there. A view of its table replaces the target."""
     import pandas as pd
 
     pipeline = dlt_pipeline(database)
+
+    def run(url, disposition):
+        frame = pd.read_csv(url, dtype_backend="pyarrow", na_values=NULLS, keep_default_na=False)
+        pipeline.run(
+            frame.rename(columns=str.lower), table_name=table, write_disposition=disposition, primary_key=shape.keys
+        )
+
+    run(url.replace("new.", "old."), "merge")  # Its table, with the rows that the others start from.
+    cursor = pymssql_connection(database).cursor()
+    cursor.execute(f"DROP TABLE {table}")
+    cursor.execute(f"CREATE VIEW {table} AS SELECT {', '.join(shape.columns)} FROM dlt.{table}")
     yield
-    frame = pd.read_csv(url, dtype_backend="pyarrow", na_values=NULLS, keep_default_na=False)
-    pipeline.run(
-        frame.rename(columns=str.lower), table_name="loaded", write_disposition="merge", primary_key=list(shape.keys)
-    )
-    pymssql_connection(database).cursor().execute(
-        f"DROP TABLE {table}; EXEC ('CREATE VIEW {table} AS SELECT {', '.join(shape.columns)} FROM dlt.loaded')"
-    )
+    run(url, "merge")

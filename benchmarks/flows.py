@@ -39,7 +39,7 @@ def pandas_bulk_copy(database, rows, table):
     warnings.simplefilter("ignore")  # pandas asks for SQLAlchemy, which would only be slower.
     yield
     connection = pymssql_connection(database)
-    copy_frame(connection, transform(pd.read_sql(CUSTOMERS.format(rows), connection)), NAMES, table)
+    copy_frame(connection, transform(pd.read_sql(CUSTOMERS.format(rows), connection)), NAMES, table, is_empty=True)
 
 
 def generic_transfer(database, rows, table):

@@ -72,6 +72,6 @@ def contents(database, table, where="1 = 1"):
     return count, total % 2**64
 
 
-def report(case, contender, rows, seconds, megabytes=None):
+def report(case, contender, rows, seconds, megabytes=None, **counts):
     result = {"case": case, "contender": contender, "rows": rows, "seconds": round(seconds, 2)}
-    print(json.dumps(result | ({"megabytes": round(megabytes)} if megabytes else {})), flush=True)
+    print(json.dumps(result | ({"megabytes": round(megabytes)} if megabytes else {}) | counts), flush=True)

@@ -1,113 +1,137 @@
-"""File loads of many shapes, beside the floor and the peers."""
+"""File loads of many shapes, beside the peers."""
 
 import os
 import shutil
 import sys
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 from airflow_provider_etlsql.demo.home import serving
 from benchmarks import shapes
-from benchmarks.contenders import dlt_merge, floor, insert_rows, operator, pandas_bulk_copy
+from benchmarks.contenders import NULLS, dlt_merge, insert_rows, operator, pandas_mssql_python, pandas_pymssql
 from benchmarks.harness import contents, execute, measure, report, workspace
 from tests.database import Db
+from tests.link import Link
 
-MAIN = (operator, floor, pandas_bulk_copy)
+MAIN = (operator, pandas_mssql_python, pandas_pymssql)
+REAL_FILE = Path(os.environ.get("ETLSQL_TEST_DATA", ""), "f1-2024", "qualifying.csv")
 
 
-def race(case, shape, rows, contenders=MAIN, *, changed=None, embedded=False, write=None, turns=3, file="new.csv"):
+class Start(NamedTuple):
+    """What the table holds beforehand: a share of the file's keys, of which a share has other values."""
+
+    name: str
+    stored: float
+    changed: float = 0
+
+
+EMPTY, UPSERT = Start("first load", 0), Start("upsert", 0.5, 0.2)
+SAME, FEW_CHANGED, ALL_CHANGED = Start("reload", 1), Start("reload, 1% changed", 1, 0.01), Start("all changed", 1, 1)
+
+
+def race(
+    case, shape, rows, start=UPSERT, contenders=MAIN, *, embedded=False, write=None, turns=3, file="new.csv", delay=None
+):
     """The contenders take turns, each on a new table, and the run with the median time is reported.
 
-    The table is empty, or already holds the rows, of which the share `changed` differs.
+    A peer that takes twice as long as another gets no second turn. With a `delay`, all go through a counting proxy.
     """
     with workspace(embedded) as (database, folder), serving(folder) as url:
         (write or shape.write)(folder / file, rows)
-        if changed is not None:
-            shape.write(folder / "old.csv", rows, changed)
-        execute(database, shape.create("warm_up"))
-        Db(database, folder).load(",".join(shape.columns), "warm_up", key_columns=shape.keys)  # makes the work schema
-        runs, results = defaultdict(list), {}
+        old = (
+            (write or shape.write)(folder / "old.csv", int(rows * start.stored), start.changed)
+            if start.stored
+            else None
+        )
+        execute(database, shape.create("old"))
+        Db(database, folder).load(old or ",".join(shape.columns), "old", key_columns=shape.keys, null_values=NULLS)
+        runs, results, counts = defaultdict(list), {}, defaultdict(dict)
         for turn in range(turns):
+            best = min((each[0][0] for name, each in runs.items() if name != "operator"), default=0)
             for contender in contenders:
-                execute(database, shape.create(table := f"t{turn}_{contender.__name__}"))
-                if changed is not None:
-                    Db(database, folder).load(folder / "old.csv", table, key_columns=shape.keys)
-                runs[contender.__name__].append(measure(contender, database, shape, f"{url}/{file}", table))
+                name, table = contender.__name__, f"t{turn}_{contender.__name__}"
+                if turn and contender is not operator and runs[name][0][0] > 2 * best:
+                    continue
+                execute(database, shape.create(table), f"INSERT INTO {table} SELECT * FROM old")
+                execute(database, f"SELECT COUNT_BIG(*) FROM {table}")  # The first read of new rows costs extra.
+                with nullcontext() if delay is None else Link(database, delay) as link:
+                    arguments = shape, f"{url}/{file}", table, not start.stored
+                    runs[name].append(measure(contender, link.database if link else database, *arguments))
+                if link:
+                    counts[name] = {"connections": link.connections, "round_trips": link.round_trips}
                 if turn == 0:
-                    results[contender.__name__] = contents(database, table)
+                    results[name] = contents(database, table)
+                if contender is not dlt_merge:
+                    execute(database, f"DROP TABLE {table}")
+        case = f"{case}, {start.name}" + (f", {delay * 1000:.0f} ms away" if delay else "")
         for name, measured in runs.items():
-            report(case, name, rows, *median_low(measured))
+            report(case, name, rows, *median_low(measured), **counts[name])
         for name in (name for name in results if results[name] != results["operator"]):
-            # The floor checks nothing and changes nothing, so it is the judge between us and a peer.
-            assert name == "pandas_bulk_copy", f"The tables differ: {results}"
-            print(f"{case}: {name} left other values than the floor did.", file=sys.stderr)
+            assert name == "pandas_pymssql", f"The tables differ: {results}"  # The other peer is the judge.
+            print(f"{case}: {name} left other values than the rest did.", file=sys.stderr)
         assert results["operator"][0] == rows
 
 
 def headline():
-    race("qualifying", shapes.QUALIFYING, 1_000_000)
-    race(
-        "qualifying", shapes.QUALIFYING, 100_000, (operator, dlt_merge), turns=1
-    )  # dlt would merge into its own first run.
-    race("qualifying", shapes.QUALIFYING, 20_000, (operator, insert_rows))
+    for start in (UPSERT, EMPTY):
+        race("qualifying", shapes.QUALIFYING, 1_000_000, start)
+    race("qualifying", shapes.QUALIFYING, 100_000, UPSERT, (*MAIN, dlt_merge))
+    race("qualifying", shapes.QUALIFYING, 20_000, EMPTY, (operator, insert_rows))
 
 
 def formats():
     for file in ("new.parquet", "new.jsonl"):
-        for rows in (100, 1_000_000):
-            race(file, shapes.QUALIFYING, rows, (operator, pandas_bulk_copy), file=file)
-
-
-def large_formats():
-    for file in ("new.parquet", "new.jsonl"):
-        race(file, shapes.QUALIFYING, 10_000_000, [operator], turns=1, file=file)
+        race(file, shapes.QUALIFYING, 1_000_000, file=file)
 
 
 def small():
-    race("qualifying", shapes.QUALIFYING, 100, (*MAIN, insert_rows))
-    if (real := Path(os.environ.get("ETLSQL_TEST_DATA", ""), "f1-2024", "qualifying.csv")).is_file():
-        race(
-            "the real file",
-            shapes.REAL_FILE,
-            10_015,
-            (*MAIN, insert_rows),
-            write=lambda path, _: shutil.copy(real, path),
-        )
+    for delay in (None, 0.02):
+        for start in (EMPTY, SAME, FEW_CHANGED):
+            race("qualifying", shapes.QUALIFYING, 100, start, delay=delay)
+        for start in (EMPTY, SAME) if REAL_FILE.is_file() else ():
+            race("the real file", shapes.REAL_FILE, 10_015, start, write=_copy_real_file, delay=delay)
+
+
+def _copy_real_file(path, *_):
+    return Path(shutil.copy(REAL_FILE, path))
 
 
 def varied():
     race("shuffled keys", shapes.SHUFFLED, 1_000_000)
     race("no index", shapes.HEAP, 1_000_000)
     race("200 columns", shapes.WIDE, 50_000)
-
-
-def more_varied():
     race("long Unicode text", shapes.LONG_TEXT, 100_000)
-    race("decimals, dates, GUIDs", shapes.TYPED, 1_000_000)
     race("text and composite key", shapes.TEXT_KEY, 500_000)
 
 
+def typed():
+    race("decimals, dates, GUIDs", shapes.TYPED, 500_000)
+    race("datetime2(7)", shapes.MOMENTS, 500_000)
+    race("money", shapes.MONEY, 500_000)
+    race("varchar", shapes.VARCHAR, 500_000)
+
+
 def reloads():
-    for case, changed in (("none changed", 0), ("1% changed", 0.01), ("all changed", 1)):
-        race(case, shapes.SHUFFLED, 1_000_000, changed=changed)
+    for start in (SAME, FEW_CHANGED, ALL_CHANGED):
+        race("shuffled keys", shapes.SHUFFLED, 1_000_000, start)
+    race("shuffled keys", shapes.SHUFFLED, 1_000_000, FEW_CHANGED, MAIN[:2], turns=1, delay=0.02)
 
 
 def large():
-    shape, rows = shapes.QUALIFYING, 10_000_000
+    shape = shapes.QUALIFYING
+    race("qualifying", shape, 10_000_000, EMPTY, MAIN[:2], turns=1)
     with workspace() as (database, folder), serving(folder) as url:
-        shape.write(folder / "all.csv", rows)
-        shape.write(folder / "few.csv", 1000, changed=0.5, step=9973)
-        execute(database, *map(shape.create, ("ours", "floor", "peer", "little")))
-        for contender, table in ((operator, "ours"), (floor, "floor"), (pandas_bulk_copy, "peer")):
-            report(
-                "qualifying", contender.__name__, rows, *measure(contender, database, shape, f"{url}/all.csv", table)
-            )
-        assert contents(database, "ours") == contents(database, "peer")
-        for case, table in (("into 10,000,000", "ours"), ("into an empty table", "little")):
-            report(case, "operator", 1000, *measure(operator, database, shape, f"{url}/few.csv", table))
-        report("into 10,000,000", "floor", 1000, *measure(floor, database, shape, f"{url}/few.csv", "floor"))
-        assert contents(database, "ours") == contents(database, "floor")
+        execute(database, shape.create("ours"), shape.create("theirs"))
+        for table in ("ours", "theirs"):
+            Db(database, folder).load(shape.write(folder / "all.csv", 2_000_000), table)
+        shape.write(folder / "few.csv", 1000, changed=0.5, step=1999)
+        for contender, table in ((operator, "ours"), (pandas_mssql_python, "theirs")):
+            measured = measure(contender, database, shape, f"{url}/few.csv", table, False)
+            report("into 2,000,000", contender.__name__, 1000, *measured)
+        assert contents(database, "ours") == contents(database, "theirs")
 
 
 def regional():
@@ -115,20 +139,10 @@ def regional():
         text = shapes.REGIONAL.write(path, rows).read_text(encoding="utf-8")
         path.write_text(text.replace(",", ";").replace(".", ","), encoding="cp1252")
 
-    for embedded in (False, True):
-        where = ", embedded" * embedded
-        race(f"clean twin{where}", shapes.REGIONAL, 1_000_000, [operator], embedded=embedded)
-        race(
-            f"semicolons, decimal commas, Windows-1252{where}",
-            shapes.REGIONAL,
-            1_000_000,
-            [operator],
-            embedded=embedded,
-            write=write,
-        )
+    for case, writer in (("clean twin", None), ("semicolons, decimal commas, Windows-1252", write)):
+        race(case, shapes.REGIONAL, 1_000_000, EMPTY, [operator], write=writer, turns=1)
 
 
 def embedded():
-    for rows in (1_000_000, 10_000_000):
-        race("qualifying, embedded", shapes.QUALIFYING, rows, [operator], embedded=True)
-    race("1% changed, embedded", shapes.SHUFFLED, 1_000_000, [operator], changed=0.01, embedded=True)
+    for rows, start in ((1_000_000, EMPTY), (1_000_000, FEW_CHANGED), (10_000_000, EMPTY), (10_000_000, UPSERT)):
+        race("embedded", shapes.QUALIFYING, rows, start, [operator], embedded=True, turns=1)

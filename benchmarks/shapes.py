@@ -33,7 +33,10 @@ class Shape:
 
     @property
     def arrow_types(self):
-        return {name: arrow_type(SqlType.parse(kind)) for name, kind in self.columns.items()}
+        return {
+            name: pa.timestamp("ns") if kind == "datetime2(7)" else arrow_type(SqlType.parse(kind))
+            for name, kind in self.columns.items()
+        }
 
     def upsert(self, source, target):
         """What a careful person would write by hand."""
@@ -93,6 +96,9 @@ class Shape:
             "nvarchar(50)": lambda i: f"Müller-Größe {i}",
             "nvarchar(max)": lambda i: f"Überlänge 東京 текст {i} " * (10 + i % 60),
             "decimal(38,4)": lambda i: str(Decimal(i * 7919 - 10**6) / 100),
+            "varchar(50)": lambda i: f"Order {i} of the northern warehouse",
+            "money": lambda i: str(Decimal(i * 7919 - 10**6) / 100),
+            "datetime2(7)": lambda i: f"{np.datetime64('2020-01-01T00:00:00.000001') + i * 7_654_321_001}0",
             "date": lambda i: str(np.datetime64("2010-01-01") + i),
             "datetime2(3)": lambda i: str(np.datetime64("2020-01-01T00:00:00.000") + i * 7_654_321),
             "uniqueidentifier": lambda i: str(uuid.uuid5(uuid.NAMESPACE_OID, str(i))),
@@ -109,6 +115,9 @@ HEAP = Shape(_QUALIFYING, indexed=False)
 WIDE = Shape({"id": "int"} | {f"c{n}": "int" if n % 2 else "nvarchar(10)" for n in range(199)})
 LONG_TEXT = Shape({"id": "int", "body": "nvarchar(max)"})
 TYPED = Shape({"id": "int", "amount": "decimal(38,4)", "day": "date", "at": "datetime2(3)", "guid": "uniqueidentifier"})
+MOMENTS = Shape({"id": "int", "made": "datetime2(7)", "changed": "datetime2(7)"})
+MONEY = Shape({"id": "int", "net": "money", "tax": "money", "gross": "money"})
+VARCHAR = Shape({"id": "int", "name": "varchar(50)", "note": "varchar(50)"})
 TEXT_KEY = Shape({"code": "nvarchar(20)", "line": "int", "n": "int", "name": "nvarchar(50)"}, keys=("code", "line"))
 REGIONAL = Shape({"id": "int", "amount": "decimal(38,4)", "price": "decimal(38,4)", "name": "nvarchar(50)"})
 REAL_FILE = Shape(

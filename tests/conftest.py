@@ -35,6 +35,10 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+# By itself, a small load is sifted and sent as JSON on a server, and neither on the embedded backend.
+OTHER_PATHS = {"embedded": "embedded_sifted", "server": "server_bulk"}
+
+
 @functools.cache
 def on_babelfish():
     with SERVER.open() as backend:
@@ -46,12 +50,17 @@ def pytest_generate_tests(metafunc):
     if "backend_kind" in metafunc.fixturenames:
         marked = metafunc.definition.get_closest_marker
         kinds = ["embedded"] if marked("embedded") else ["server"] if marked("server") else ["embedded", "server"]
+        if marked("every_path"):
+            kinds += [OTHER_PATHS[each] for each in kinds]
         metafunc.parametrize("backend_kind", kinds)
 
 
 @pytest.fixture
 def new_db(backend_kind, tmp_path, request, monkeypatch):
     """Makes empty databases."""
+    backend_kind, _, path = backend_kind.partition("_")
+    if path:
+        monkeypatch.setattr(EmbeddedBackend if path == "sifted" else SqlServerBackend, "is_remote", path == "sifted")
     if backend_kind == "server":
         if SERVER is None:
             pytest.skip("ETLSQL_TEST_MSSQL names no server")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.model import Column, Definition, ForeignKey, Parameter, Table
 from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.types import SqlType
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Row = tuple[Any, ...]
 
 ONE_QUERY = "It must be one SELECT."
+STILL_LOCKED = "Another task still holds the lock on {}. Raise lock_timeout to wait longer."
 
 printed = logging.getLogger("airflow_provider_etlsql.printed")  # for what PRINT says
 
@@ -78,6 +80,7 @@ class Backend(ABC):
 
     work_schema: str
     in_transaction = False  # one that `transaction` began
+    is_remote = False  # Statements cost a round trip, and rows cost their way there.
 
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
@@ -94,6 +97,18 @@ class Backend(ABC):
         """Return the first value of the last result set, or None."""
         rows = self.rows(sql, parameters, limit=1)
         return rows[0][0] if rows else None
+
+    def defer(self, sql: str) -> None:
+        """Run a statement that gives no result, at the latest with the next one. Its failure is then that one's."""
+        self.execute(sql)
+
+    def catch_up(self) -> None:
+        """Run what is deferred. Do so before a statement whose failure is to be tolerated."""
+        return
+
+    def read_ahead(self, queries: Sequence[str]) -> None:
+        """Ask these in one go, to answer `rows` until another statement runs. After one that fails, none is kept."""
+        return
 
     def change(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Run one INSERT, UPDATE or DELETE, and return how many rows it changed, not counting triggers' work."""
@@ -136,11 +151,19 @@ class Backend(ABC):
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
         """Copy rows into a work table, by position and in any order, outside any transaction."""
 
+    def private_table(self, columns: str) -> Name | None:
+        """Make a work table that only this connection sees and that ends with it, if there are such."""
+        return None
+
+    def insert_few(self, table: Name, types: Sequence[SqlType], rows: Sequence[pa.RecordBatch]) -> int | None:
+        """Fill a private table in one batch. Return how many rows arrived, or None if they cannot go that way."""
+        return None
+
     @contextmanager
-    def transaction(self, commit: bool = True) -> Iterator[None]:
+    def transaction(self, commit: bool = True, deferred: bool = False) -> Iterator[None]:
         """Inside another, this joins it, and ends it for both."""
         if not self.in_transaction:
-            self.execute("BEGIN TRANSACTION")
+            (self.defer if deferred else self.execute)("BEGIN TRANSACTION")
         self.in_transaction = True
         try:
             yield
@@ -202,7 +225,11 @@ class Backend(ABC):
 
     def lock(self, resource: str) -> None:
         if not self.try_lock(resource, wait=True):
-            raise TransientError(f"Another task still holds the lock on {resource}. Raise lock_timeout to wait longer.")
+            raise TransientError(STILL_LOCKED.format(resource))
+
+    def defer_lock(self, resource: str) -> None:
+        """Take the lock before the next statement, which fails without it."""
+        self.lock(resource)
 
     def lock_each_free(self, resources: Iterable[str]) -> Iterator[str]:
         """Yield resources that nobody else holds, each under its lock, for housekeeping.
@@ -230,6 +257,10 @@ class Backend(ABC):
     @abstractmethod
     def table(self, name: Name, constraints: bool = False) -> Table | None:
         """Describe a table's columns and indexes, and on request its checks, foreign keys, defaults and formulas."""
+
+    def queries_about(self, names: Sequence[Name]) -> list[str]:
+        """What `table` asks for these, and `table_names` for the work schema."""
+        return []
 
     def result_columns(self, sql: str, parameters: Sequence[Any]) -> list[Column]:
         """A batch's columns, where their types can be told more exactly than `read` labels them."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_provider_etlsql.arguments.convert import to_type
 from airflow_provider_etlsql.cli.flags import Connection, Json, flags_for, pairs, values_of
@@ -17,6 +18,7 @@ from airflow_provider_etlsql.cli.output import print_json, report
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.drops.options import DropOptions
 from airflow_provider_etlsql.load.modes import mode_of
+from airflow_provider_etlsql.load.opening import head_start
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.api.options import PageOptions
@@ -25,6 +27,9 @@ from airflow_provider_etlsql.sources.options import HTTP_TIMEOUT, ColumnOptions,
 from airflow_provider_etlsql.store.run import Run
 from airflow_provider_etlsql.tsql import render
 from airflow_provider_etlsql.tsql.names import loosely, quote
+
+if TYPE_CHECKING:
+    from airflow_provider_etlsql.sources.files import FileSource
 
 LoadFlags: Any = flags_for(LoadOptions, "How rows are written")
 FileFlags: Any = flags_for(FileOptions, "How files are read", by_column=ColumnOptions._fields)
@@ -57,12 +62,9 @@ def load(
     :param http_timeout: How many seconds a server may stay silent.
     :param run_id: It is recorded with the load. An append is not repeated under the same id.
     """
-    from airflow_provider_etlsql.load import loader
-    from airflow_provider_etlsql.sources.files import FileSource
-
     options, file_options = LoadOptions(**values_of(LoadOptions, writing)).with_scripts(sql_of), _file_options(reading)
     mode_of(options)  # before a download that would be in vain
-    source_of = partial(FileSource, options=file_options, file_name_column=file_name_column or None)
+    source_of = partial(_source, options=file_options, file_name_column=file_name_column or None)
     drop = DropOptions(**values_of(DropOptions, drops))
     if jobs:
         jobs.refuse(connection, new_files_only=drop.new_files_only, archive_to=archive_to, run_id=run_id, json=as_json)
@@ -77,10 +79,12 @@ def load(
             database, run_id or None, phases
         )
     else:
-        with ExitStack() as downloads:
+        with ExitStack() as downloads, head_start(database, options) as opened:
+            from airflow_provider_etlsql.load import loader
+
             with phases("download"):
                 files = _files([source, *more], file_options, pages, http_timeout, downloads)
-            result = loader.load(database, source_of(files), options, Run.new(run_id), phases)
+            result = loader.load(opened, source_of(files), options, Run.new(run_id), phases)
     report(as_json, asdict(result or LoadResult()), result or "There is no new file.")
 
 
@@ -104,15 +108,20 @@ def infer(
     :param http_timeout: How many seconds a server may stay silent.
     """
     from airflow_provider_etlsql.load.evolution.planning import inferred
-    from airflow_provider_etlsql.sources.files import FileSource
 
     file_options = _file_options(reading)
     with ExitStack() as downloads:
         files = _files([source, *more], file_options, pages, http_timeout, downloads)
         name = table or quote(PurePath(files[0].name).name.lstrip(".").partition(".")[0])
-        made = inferred(FileSource(files, file_options), LoadOptions(table=name, key_columns=key))
+        made = inferred(_source(files, file_options, None), LoadOptions(table=name, key_columns=key))
     [sql] = render.create(made)
     report(as_json, {"sql": sql, "columns": {column.name: str(column.type) for column in made.columns}}, sql)
+
+
+def _source(files: Sequence[File], options: FileOptions, file_name_column: str | None) -> FileSource:
+    from airflow_provider_etlsql.sources.files import FileSource
+
+    return FileSource(files, options, file_name_column=file_name_column)
 
 
 def _files(sources: list[str], options: FileOptions, pages: object, timeout: float, downloads: ExitStack) -> list[File]:

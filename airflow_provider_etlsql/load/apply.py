@@ -32,7 +32,7 @@ class Apply:
         self._backend, self._table, self._stage = outcome.backend, outcome.table, outcome.stage
         self._references = References(outcome)
         self.good_rows = result.rows_read - result.rejected - result.duplicates - result.superseded
-        self.good_rows -= result.flagged
+        self.good_rows -= result.flagged + outcome.sifted
         rows = outcome.stored if outcome.options.dry_run else self._table.name.sql
         self.target = f"{rows} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
         self.matched, self._update_sql, result.updated = 0, "", 0
@@ -52,20 +52,23 @@ class Apply:
     def refuse_an_empty_source(self) -> None:
         options = self.outcome.options
         is_harmless = options.delete_when and not self.result.deleted
-        if self.outcome.deletes_missing and not (self.good_rows or options.allow_empty or is_harmless):
+        if self.outcome.deletes_missing and not (
+            self.good_rows or self.outcome.sifted or options.allow_empty or is_harmless
+        ):
             raise EtlSqlError(
                 f"The source has no rows to load, and {options.mode} would delete from {self._table.name}. "
                 "If that is meant, set allow_empty."
             )
 
     def plan_updates(self) -> None:
-        if self._backend.value(f"SELECT TOP 1 1 FROM {self.target}"):
+        if self.good_rows and (self.outcome.sifted or self._backend.value(f"SELECT TOP 1 1 FROM {self.target}")):
             self._compare()
 
     def plan_inserts(self) -> None:
         """Of the rows that `plan_updates` has not matched."""
         self.result.inserted = self.good_rows - self.matched
-        self.result.unchanged = self.matched - self.result.updated + self.result.duplicates + self.result.superseded
+        left_out = self.result.duplicates + self.result.superseded + self.outcome.sifted
+        self.result.unchanged = self.matched - self.result.updated + left_out
 
     def count_cascades(self, deleting: bool = True, updating: bool = True) -> None:
         if self.statements is None:

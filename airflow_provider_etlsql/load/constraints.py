@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import DatabaseError
 from airflow_provider_etlsql.load.bad_rows import BadRows
 from airflow_provider_etlsql.load.outcome import POSITION, Outcome, same_values
@@ -54,7 +55,7 @@ class Constraints:
         if outcome.mode.keeps_versions and outcome.needs_target(names) and not only_new:
             return  # Its other values depend on the version that it follows.
         positions = f"SELECT {POSITION} FROM {outcome.written(names, only_new)} AS x WHERE {condition}"
-        with tolerating_refusal():
+        with tolerating_refusal(self._backend):
             rows = f"FROM {self._stage.name.sql} AS s WHERE s.position IN ({positions})"
             self._bad_rows.set_aside(rows, names, lambda _: reason)
 
@@ -64,7 +65,8 @@ class Constraints:
 
 
 @contextmanager
-def tolerating_refusal() -> Iterator[None]:
+def tolerating_refusal(backend: Backend) -> Iterator[None]:
+    backend.catch_up()
     try:
         yield
     except DatabaseError as error:  # for want of a grant, say. The server still enforces the constraint.

@@ -22,7 +22,7 @@ class Forecast:
         """These concern several rows together, so setting one row aside would not mend them."""
         outcome = self._outcome
         if self._is_settled:
-            with tolerating_refusal():
+            with tolerating_refusal(outcome.backend):
                 References(outcome).check_orphans()
         with self._rejects.intolerable():
             self._constraints.check_constraints()

@@ -8,15 +8,18 @@ from dataclasses import asdict
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.store.work_schema import own
-from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.names import Name, literal
 
 RETENTION_DAYS = 90
 _EXPIRY = f"DATEADD(day, {RETENTION_DAYS}, SYSUTCDATETIME())"
+_HAS_EXPIRED = "expires_at < SYSUTCDATETIME()"
 
 
 def find(backend: Backend, load_id: str) -> tuple[LoadResult, str | None] | None:
     """A finished load's result, and the fingerprint of its rows if it kept one."""
-    text = backend.value(f"SELECT result FROM {own(backend, 'loads')} WHERE load_id = CAST(? AS char(32))", [load_id])
+    text = backend.value(
+        f"SELECT result FROM {own(backend, 'loads')} WHERE load_id = CAST({literal(load_id)} AS char(32))"
+    )
     if not text:
         return None
     stored = json.loads(text)
@@ -34,22 +37,28 @@ def record(
     fingerprint: str | None,
 ) -> None:
     """An append's entry never expires, because it is what stops a cleared task from appending again."""
-    names = [result.load_id, run_id, str(Name.parse(options.table))]
-    backend.execute(
+    expiry = _EXPIRY if expires else "NULL"
+    stored = json.dumps(asdict(result) | ({"fingerprint": fingerprint} if fingerprint else {}))
+    names = (
+        f"{literal(result.load_id)}, {literal(run_id) if run_id else 'NULL'}, {literal(str(Name.parse(options.table)))}"
+    )
+    backend.defer(
         f"INSERT INTO {own(backend, 'loads')} (load_id, run_id, target, mode, result, finished_at, expires_at) "
-        f"VALUES (?, ?, ?, ?, ?, SYSUTCDATETIME(), {_EXPIRY if expires else 'NULL'})",
-        [*names, options.mode, json.dumps(asdict(result) | ({"fingerprint": fingerprint} if fingerprint else {}))],
+        f"VALUES ({names}, {literal(options.mode)}, {literal(stored)}, SYSUTCDATETIME(), {expiry})"
     )
     if rejects:
         backend.execute(
             f"INSERT INTO {own(backend, 'rejects')} "
             "(load_id, run_id, target, line, source, column_name, value, reason, record, plain, expires_at) "
-            f"SELECT ?, ?, ?, position, c0, c1, c2, c3, c4, c5, {_EXPIRY} FROM {rejects.sql}",
-            names,
+            f"SELECT {names}, position, c0, c1, c2, c3, c4, c5, {_EXPIRY} FROM {rejects.sql}"
         )
 
 
+def expiry_queries(backend: Backend) -> list[str]:
+    return [f"SELECT TOP 1 1 FROM {own(backend, table)} WHERE {_HAS_EXPIRED}" for table in ("loads", "rejects")]
+
+
 def purge(backend: Backend) -> None:
-    for _ in backend.lock_each_free(["purge"]):
+    for _ in backend.lock_each_free(["purge"] if any(map(backend.value, expiry_queries(backend))) else []):
         for table in ("loads", "rejects"):
-            backend.purge(own(backend, table), "expires_at < SYSUTCDATETIME()")
+            backend.purge(own(backend, table), _HAS_EXPIRED)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+
+import pyarrow as pa
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError
@@ -17,17 +20,24 @@ from airflow_provider_etlsql.load.evolution.draft import Draft
 from airflow_provider_etlsql.load.feed import AnySource, Feed, Prestaged
 from airflow_provider_etlsql.load.link import Link
 from airflow_provider_etlsql.load.modes import mode_of
+from airflow_provider_etlsql.load.opening import has_rows_query
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
+from airflow_provider_etlsql.load.sifting.sieve import Sieve
+from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.load.table_change import Change
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.base import Batch
 from airflow_provider_etlsql.store import staging
-from airflow_provider_etlsql.tsql.model import Table
+from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.validate.rejects import Rejects
 from airflow_provider_etlsql.validate.rows import ReadRows, ValidatedRows
 
 log = logging.getLogger(__name__)
+
+
+def table_lock(name: Name) -> str:
+    return f"the table {name}"
 
 
 class Intake:
@@ -38,6 +48,9 @@ class Intake:
     rows: ReadRows
     staged: Name
     feed: Feed | None = None
+    sifted = 0
+    gone: Stage | None = None
+    may_sift = has_turn = False
 
     def __init__(self, backend: Backend, options: LoadOptions, load_id: str, phases: Phases, stack: ExitStack) -> None:
         self.backend, self.options, self.phases, self.stack = backend, options, phases, stack
@@ -45,7 +58,7 @@ class Intake:
         self.result = LoadResult(load_id=load_id, dry_run=options.dry_run)
         self.rejects = stack.enter_context(Rejects(f"Cannot load {self.name}", options.max_rejects).kept())
 
-    def describe(self) -> None:
+    def describe(self, may_sift: bool = False) -> None:
         self._table = table = self.backend.table(self.name)
         if table is None and not self.options.create_table:
             raise EtlSqlError(
@@ -53,6 +66,19 @@ class Intake:
             )
         if table and table.has_instead_of_trigger:
             raise EtlSqlError(f"{self.name} has an INSTEAD OF trigger, so a load could not confirm what it wrote.")
+        if may_sift and table and self.mode.matches_by_key:
+            self.may_sift = bool(self.backend.value(has_rows_query(self.name)))
+
+    def take_turn(self) -> None:
+        """Loads of one table run one after another."""
+        if not self.has_turn:
+            self.backend.defer_lock(table_lock(self.name))
+        self.has_turn = True
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the source's connection may come to use the work tables."""
+        return any(each.connection for each in self.rows.origins)
 
     def matcher_for(self, planned: Mapping[Name, Table]) -> Matcher:
         """`planned` has the tables as other loads in the transaction will leave them."""
@@ -67,7 +93,7 @@ class Intake:
         backend, result = self.backend, self.result
         with self.phases("connect"):
             self.matcher = self.matcher_for(planned)
-            backend.lock(f"load {result.load_id}")  # An earlier try that is still running ends first.
+            backend.defer_lock(f"load {result.load_id}")  # An earlier try that is still running ends first.
             if may_have_run and (earlier := history.find(backend, result.load_id)):
                 self._confirm_same_rows(*earlier, source)
                 log.warning("An earlier try in this run has committed this load. Its rows are not written again.")
@@ -96,9 +122,32 @@ class Intake:
             self.rows = rows = self.validated(read(self.matcher))
         else:
             self.rows = rows = self.validated(self.stack.enter_context(feed.source.open(self.matcher)))
-        self.staged = self.stack.enter_context(staging.staging_table(self.backend, rows.columns))
         with rows.read() as checked:
-            self.result.rows_read = staging.fill(self.backend, self.staged, checked)
+            held = list(itertools.islice(checked, 1))
+            sieve = Sieve(self.backend, self.matcher, rows, self.options, self.mode)
+            is_plain = self.change.before == self.change.table and not (feed.on_commit or self.is_shared)
+            is_worth_it = self.may_sift and is_plain and sieve.suits() and sieve.hold(checked, held)
+            if not (is_worth_it and self._stage_changes(sieve, held)):
+                self.staged, self.result.rows_read = self.stage(rows.columns, staging.resumed(held, checked))
+
+    def _stage_changes(self, sieve: Sieve, batches: list[pa.RecordBatch]) -> bool:
+        """Stage only what the target lacks, unless that is no use. No other load may come before the commit."""
+        self.take_turn()
+        if sifted := sieve.sift(batches):
+            self.staged, count = self.stage(self.rows.columns, sifted.kept)
+            if not sieve.may_hide_duplicates(sifted, self.staged):
+                self.sifted, self.result.rows_read = sifted.count, sifted.count + count
+                if any(map(len, sifted.gone)):
+                    keys = self.matcher.keys_among(self.rows.columns)
+                    self.gone = Stage(self.stage(keys, sifted.gone)[0], keys, keys, ())
+                return True
+        if sum(each.nbytes for each in batches) > staging.FEW_BYTES:  # Others need not wait for the copy.
+            self.backend.unlock(table_lock(self.name))
+            self.has_turn = False
+        return False
+
+    def stage(self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> tuple[Name, int]:
+        return self.stack.enter_context(staging.filled(self.backend, columns, batches, self.is_shared))
 
     def _confirm_same_rows(self, earlier: LoadResult, fingerprint: str | None, source: AnySource) -> None:
         if self._table is None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from airflow_provider_etlsql.backends.base import Backend, CommitUnknownError
 from airflow_provider_etlsql.backends.connection import Database
 from airflow_provider_etlsql.errors import EtlSqlError
-from airflow_provider_etlsql.load import history, transaction
+from airflow_provider_etlsql.load import history, opening, transaction
 from airflow_provider_etlsql.load.feed import AnySource, Prestaged
 from airflow_provider_etlsql.load.intake import Intake
 from airflow_provider_etlsql.load.modes import mode_of
@@ -69,12 +69,12 @@ def load_together(
     ids, lock_timeout = [job.load_id(run, is_once) for job in jobs], max(job.options.lock_timeout for job in jobs)
 
     def attempt() -> list[LoadResult]:
-        is_repeated = next(tries) > 0 or is_once
+        is_first = next(tries) == 0
         with suppress(_NothingWritten), ExitStack() as stack:
             with phases("connect"):
                 backend = stack.enter_context(database.open(lock_timeout))
             intakes = [Intake(backend, job.options, each, phases, stack) for job, each in zip(jobs, ids, strict=True)]
-            _read(backend, jobs, intakes, is_repeated, phases)
+            _read(backend, jobs, intakes, is_first, is_once, phases)
             results = [intake.result for intake in intakes]
             writings = [Writing(each, run, len(jobs) > 1) for each in intakes if not each.result.already_applied]
             if 0 < len(writings) < len(jobs):
@@ -100,16 +100,19 @@ def load_together(
     return results
 
 
-def _read(backend: Backend, jobs: Sequence[Job], intakes: Sequence[Intake], is_repeated: bool, phases: Phases) -> None:
+def _read(
+    backend: Backend, jobs: Sequence[Job], intakes: Sequence[Intake], is_first: bool, is_once: bool, phases: Phases
+) -> None:
     with phases("connect"):
+        opening.read_ahead(backend, [job.options for job in jobs])
         for intake in intakes:
-            intake.describe()
+            intake.describe(may_sift=is_first and len(jobs) == 1 and backend.is_remote)
         work_schema.ensure(backend)
         staging.sweep(backend)
         history.purge(backend)
     planned: dict[Name, Table] = {}
     for job, intake in zip(jobs, intakes, strict=True):
-        intake.read(job.source, planned, is_repeated or isinstance(job.source, Prestaged))
+        intake.read(job.source, planned, is_once or not is_first or isinstance(job.source, Prestaged))
         if not intake.result.already_applied:
             planned[job.name] = intake.change.table
 

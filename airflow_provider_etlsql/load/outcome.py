@@ -12,7 +12,7 @@ from airflow_provider_etlsql.load.memory import Memory
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.load.stage import Stage
 from airflow_provider_etlsql.load.table_change import Change
-from airflow_provider_etlsql.tsql.model import Column, Index, Table
+from airflow_provider_etlsql.tsql.model import Column, Table
 from airflow_provider_etlsql.tsql.names import Name, loosely, quote, quote_all
 from airflow_provider_etlsql.tsql.renaming import names_in
 from airflow_provider_etlsql.tsql.scripts import bind
@@ -49,6 +49,8 @@ class Outcome:
         self.mode, self.result, self.mark = mode, result, mark
         self.deletes_missing = mode.deletes and not is_partial
         self.keys_differ = False  # if that is known without asking the server
+        self.sifted = 0  # the unchanged rows that were never staged
+        self.gone: Stage | None = None  # With those, the stored keys that the source lacks, if there are any.
         self.work: dict[str, Name] = {}
         self.memory: Memory | None = None
         self.companions: set[Name] = set()  # the other tables that its transaction loads
@@ -74,10 +76,7 @@ class Outcome:
 
     @property
     def key_is_unique(self) -> bool:
-        """Whether the server itself keeps a key from being there twice."""
-        keys = {key.name.lower() for key in self.stage.keys}
-        indexes = (index for index in self.table.all(Index) if index.unique and index.enabled and not index.expression)
-        return any({name.lower() for name in index.columns} <= keys for index in indexes)
+        return self.table.is_unique(key.name for key in self.stage.keys)
 
     def feeds(self, name: str) -> Column | None:
         return self._fed.get(name.lower())
@@ -138,6 +137,13 @@ class Outcome:
     def is_staged(self, *conditions: str) -> str:
         tests = " AND ".join([self.stage.same_key("s", "t"), *conditions])
         return f"EXISTS (SELECT 1 FROM {self.stage.name.sql} AS s WHERE {tests})"
+
+    @property
+    def was_not_sifted(self) -> str:
+        """A condition on a row t that is not staged."""
+        if not self.gone:
+            return "1 = 0" if self.sifted else "1 = 1"
+        return f"EXISTS (SELECT 1 FROM {self.gone.name.sql} AS g WHERE {self.gone.same_key('g', 't')})"
 
     def knows(self, names: Iterable[str]) -> bool:
         """Whether these columns' new values can be worked out. Those that cannot are NULL in `written`."""

@@ -12,7 +12,8 @@ def screen(bad_rows: BadRows, constraints: Constraints, thoroughly: bool) -> Non
     outcome, rejects, duplicates = bad_rows.outcome, bad_rows.rejects, Duplicates(bad_rows)
     stage, mode, result = outcome.stage, outcome.mode, outcome.result
     outcome.keys_differ = bad_rows.read.keys_differ(result.rows_read)
-    may_repeat = bool(stage.keys) and not outcome.keys_differ
+    staged = result.rows_read - outcome.sifted
+    may_repeat = bool(stage.keys) and staged > 1 and not outcome.keys_differ
     if may_repeat and stage.version and not mode.keeps_versions:  # A row that has lost need meet no constraint.
         if rejects.count:
             duplicates.reject_keys_of_rejected_rows()
@@ -23,7 +24,7 @@ def screen(bad_rows: BadRows, constraints: Constraints, thoroughly: bool) -> Non
         duplicates.reject_keys_of_rejected_rows()
     if may_repeat and mode.matches_by_key:
         before = rejects.count
-        result.duplicates = duplicates.settle(result.rows_read - rejects.count - result.superseded)
+        result.duplicates = duplicates.settle(staged - rejects.count - result.superseded)
         if mode.keeps_versions and rejects.count > before:
             duplicates.reject_keys_of_rejected_rows()
         result.superseded += duplicates.drop_superseded(stage.rank) if stage.rank else 0

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
 from airflow_provider_etlsql.load.apply import CountMismatchError
+from airflow_provider_etlsql.load.intake import table_lock
 from airflow_provider_etlsql.load.ordering import in_order
 from airflow_provider_etlsql.load.writing import Writing
 from airflow_provider_etlsql.progress import Phases
@@ -35,11 +36,11 @@ def write(loads: Sequence[Writing], phases: Phases) -> None:
 
 def _write_alone(load: Writing) -> None:
     is_dry = load.result.dry_run
-    load.own_backend.lock(f"the table {load.name}")
+    load.take_turn()
     is_optimistic = load.mode.notices_other_writers(load.outcome) and not load.shares_transaction
     for locking in (False,) if is_dry else (False, True) if is_optimistic else (True,):
         try:
-            with load.backend.transaction(commit=not is_dry):
+            with load.backend.transaction(commit=not is_dry, deferred=not is_dry):
                 load.prepare()
                 load.check_after_pre_sql([load])
                 load.write(locking)
@@ -72,7 +73,7 @@ def _write_in_order(loads: Sequence[Writing]) -> None:
                 f"Another of the tables references {each.name}, so use the mode sync for it, not replace."
             )
     for name in sorted({*by_name, *(name for each in loads for name in each.infers_in)}, key=lambda name: name.key):
-        first.own_backend.lock(f"the table {name}")
+        first.own_backend.lock(table_lock(name))
     with first.backend.transaction(commit=not first.result.dry_run):
         for load in order:
             with _naming(load):

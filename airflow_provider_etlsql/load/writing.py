@@ -61,12 +61,17 @@ class Writing:
         self.outcome = outcome = self._outcome(
             replace(options, dry_run=False, pre_sql=None) if self.is_late else options
         )
+        outcome.sifted, outcome.gone = intake.sifted, intake.gone
         for name, columns in self.mode.work_tables(outcome).items():
-            outcome.work[name] = intake.stack.enter_context(staging.work_table(intake.backend, columns))
+            outcome.work[name] = intake.stack.enter_context(
+                staging.work_table(intake.backend, columns, intake.is_shared)
+            )
         if remembered := self.mode.memory_for(outcome):
             memory = Memory(self.backend, self.name, outcome.stage, remembered[0])
             outcome.memory = memory if memory.open(intake.backend, remembered[1] and not options.dry_run) else None
-        self._kept = self._table_for_rejects() if self.is_late and options.max_rejects else None
+        self._kept: Name | None = None
+        if self.is_late and options.max_rejects:  # A table made inside the transaction would be closed to bulk copy.
+            self._kept = intake.stack.enter_context(staging.staging_table(intake.backend, rejects.COLUMNS))
         if self.shares_transaction:  # A failure must free the staging tables before they are dropped.
             intake.stack.enter_context(self.backend.transaction(commit=False))
         self._bad_rows = BadRows(outcome, intake.rows, intake.rejects)
@@ -81,9 +86,15 @@ class Writing:
         )
         self._first_stage = replace(stage, slots=intake.rows.columns)
         if matcher.links:
-            stage = replace(stage, name=intake.stack.enter_context(staging.staging_table(intake.backend, slots)))
+            second = staging.staging_table(intake.backend, slots, intake.is_shared)
+            stage = replace(stage, name=intake.stack.enter_context(second))
         is_partial = bool(intake.feed and intake.feed.is_partial())
         return Outcome(self.backend, intake.change, stage, options, self.mode, self.result, matcher.mark, is_partial)
+
+    def take_turn(self) -> None:
+        self._intake.take_turn()
+        if self.shares_transaction:
+            self.own_backend.catch_up()
 
     def prepare(self) -> None:
         """Change the table, and run pre_sql."""
@@ -116,8 +127,10 @@ class Writing:
         )
         log.warning("\n  ".join([f"{result.rejected:,} rows are rejected.{where}", *map(str, intake.rejects.first)]))
         if not result.dry_run:
-            self._kept = self._kept or self._table_for_rejects()
-            staging.fill(intake.backend, self._kept, intake.rejects.batches())
+            if self._kept:
+                staging.fill(intake.backend, self._kept, intake.rejects.batches())
+            else:
+                self._kept = intake.stage(rejects.COLUMNS, intake.rejects.batches())[0]
 
     def write(self, locking: bool, deleting: bool = True) -> None:
         """Without `deleting`, `delete` must follow."""
@@ -180,6 +193,3 @@ class Writing:
         matcher = self._intake.matcher
         values = {each: constant(each, matcher.constants[each], matcher) for each in matcher.audited if matcher.mark}
         return {each: clock.value_in(each, texts_of(pa.array([value]))[0].as_py()) for each, value in values.items()}
-
-    def _table_for_rejects(self) -> Name:
-        return self._intake.stack.enter_context(staging.staging_table(self._intake.backend, rejects.COLUMNS))

@@ -37,6 +37,11 @@ def with_aliases(
     return [*outlets, AssetAlias(_ascii(f"tables of {owner}"), group=_GROUP)]
 
 
+def prepare(database: Database, table: Name) -> None:
+    """For its first asset Airflow imports every provider's handlers. That is best done while waiting for the server."""
+    Asset(database.asset_uri(table))
+
+
 def emit(
     context: Context, outlets: list[Any], mssql_conn_id: str, database: Database, table: Name, extra: dict[str, Any]
 ) -> None:

@@ -84,10 +84,14 @@ class LoadOperator(EtlSqlOperator):
         raise NotImplementedError
 
     def load(self, context: Context, database: Database, options: LoadOptions, phases: Phases) -> LoadResult:
-        from airflow_provider_etlsql.load.loader import load
+        from airflow_provider_etlsql.load.opening import head_start
 
-        with self.source(context, options, phases) as source:
-            return load(database, source, options, self._run(context), phases)
+        with head_start(database, options) as opened:
+            from airflow_provider_etlsql.load.loader import load
+
+            assets.prepare(database, Name.parse(self.table))
+            with self.source(context, options, phases) as source:
+                return load(opened, source, options, self._run(context), phases)
 
     def options(self, context: Context) -> LoadOptions:
         options = gather(LoadOptions, self, dry_run=self.is_dry_run)

@@ -14,6 +14,7 @@ from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.types import SqlType
 from airflow_provider_etlsql.values.transport_types import staged_type
 
 if TYPE_CHECKING:
@@ -23,17 +24,58 @@ log = logging.getLogger(__name__)
 
 _PREFIX = "stage_"
 PART_DAYS = 7
+FEW_BYTES = 1 << 20  # Up to this many bytes of Arrow go on the open connection, and more by bulk copy.
 
 
-def staging_table(backend: Backend, columns: Sequence[Column]) -> AbstractContextManager[Name]:
-    return work_table(backend, definitions(columns))
+def staging_table(backend: Backend, columns: Sequence[Column], shared: bool = True) -> AbstractContextManager[Name]:
+    return work_table(backend, definitions(columns), shared)
+
+
+def hold(batches: Iterator[pa.RecordBatch], held: list[pa.RecordBatch], most_bytes: int) -> bool:
+    """Take batches until those held exceed that size. Return whether they are all."""
+    size = sum(each.nbytes for each in held)
+    while size <= most_bytes:
+        if (batch := next(batches, None)) is None:
+            return True
+        held.append(batch)
+        size += batch.nbytes
+    return False
 
 
 @contextmanager
-def work_table(backend: Backend, columns: str) -> Iterator[Name]:
-    """Make a table that this connection's lock protects from `sweep`, and drop it afterwards."""
+def filled(
+    backend: Backend, columns: Sequence[Column], batches: Iterable[pa.RecordBatch], shared: bool
+) -> Iterator[tuple[Name, int]]:
+    """A staging table with these rows, and their number. Another connection can see it if it is `shared`."""
+    held: list[pa.RecordBatch] = []
+    rest = iter(batches)
+    is_few = backend.is_remote and not shared and hold(rest, held, FEW_BYTES)
+    if is_few and (name := backend.private_table(definitions(columns))):
+        count, types = sum(map(len, held)), [SqlType.of("bigint"), *(staged_type(each.type) for each in columns)]
+        if (arrived := backend.insert_few(name, types, held) if count else 0) is not None:
+            if arrived != count:
+                raise TransientError(f"{count:,} rows were sent, but the server has {arrived:,}. Nothing was applied.")
+            yield name, count
+            return
+    with staging_table(backend, columns) as name:
+        yield name, fill(backend, name, resumed(held, rest))
+
+
+def resumed(held: list[pa.RecordBatch], rest: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """All batches, letting go of each that was held."""
+    while held:
+        yield held.pop(0)
+    yield from rest
+
+
+@contextmanager
+def work_table(backend: Backend, columns: str, shared: bool = True) -> Iterator[Name]:
+    """One in the work schema is protected from `sweep` by this connection's lock, and dropped afterwards."""
+    if not shared and (private := backend.private_table(columns)):
+        yield private
+        return
     name = Name(backend.work_schema, _PREFIX + uuid.uuid4().hex)
-    backend.lock(name.name)
+    backend.defer_lock(name.name)
     try:
         backend.execute(f"CREATE TABLE {name.sql} ({columns})")
         yield name
@@ -50,8 +92,9 @@ def create(backend: Backend, name: Name, columns: Sequence[Column], keyed: bool 
 def definitions(columns: Sequence[Column], keyed: bool = False) -> str:
     parts = [f"position bigint NOT NULL{' PRIMARY KEY' if keyed else ''}"]
     for n, column in enumerate(columns):
-        collation = f" COLLATE {column.collation}" if column.collation else ""
-        parts.append(f"c{n} {staged_type(column.type)}{collation} NULL")
+        kind = staged_type(column.type)  # In tempdb, text would get the server's collation.
+        collation = f" COLLATE {column.collation or 'DATABASE_DEFAULT'}" if kind.family == "text" else ""
+        parts.append(f"c{n} {kind}{collation} NULL")
     return ", ".join(parts)
 
 

@@ -59,6 +59,10 @@ def grant_batches(schema: str, user: str, share: bool = False) -> list[str]:
     ]
 
 
+def format_query(backend: Backend) -> str:
+    return f"SELECT version FROM {own(backend, 'format')}"
+
+
 def exists(backend: Backend) -> bool:
     return _format(backend) > 0
 
@@ -92,7 +96,7 @@ def _format(backend: Backend) -> int:
     """0 while there is no work schema."""
     if "format" not in backend.table_names(backend.work_schema):
         return 0
-    version: int = backend.value(f"SELECT version FROM {own(backend, 'format')}")
+    version: int = backend.value(format_query(backend))
     if version > FORMAT:
         raise EtlSqlError(
             f"The schema {backend.work_schema} has format {version}; this release reads up to {FORMAT}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -99,6 +100,12 @@ class Table:
     kind: str = "table"
     storage: tuple[str, ...] = ()
     has_instead_of_trigger: bool = False
+
+    def is_unique(self, names: Iterable[str]) -> bool:
+        """Whether the server itself keeps two rows from sharing these columns' values."""
+        among = set(map(str.lower, names))
+        indexes = (index for index in self.all(Index) if index.unique and index.enabled and not index.expression)
+        return any(set(map(str.lower, index.columns)) <= among for index in indexes)
 
     def column_like(self, name: str) -> Column | None:
         """The one column that a user may mean by this name."""

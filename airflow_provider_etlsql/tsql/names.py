@@ -92,3 +92,14 @@ class Name:
 
     def __str__(self) -> str:
         return ".".join(part if part.isidentifier() else quote(part) for part in (self.schema, self.name))
+
+
+class Temporary(Name):
+    """A table of one session's, in tempdb."""
+
+    @property
+    def sql(self) -> str:
+        return self.name
+
+    def __str__(self) -> str:
+        return self.name

@@ -6,6 +6,8 @@ from airflow_provider_etlsql.backends.embedded.backend import EmbeddedBackend
 from airflow_provider_etlsql.errors import EtlSqlError
 from tests.database import counts
 
+pytestmark = pytest.mark.every_path
+
 
 def refused(db, text, message, **options):
     """Both the dry run and the load fail, and the target stays as it was."""

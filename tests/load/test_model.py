@@ -11,6 +11,8 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from tests.database import counts
 from tests.load.test_watermarks import incremental
 
+pytestmark = pytest.mark.every_path
+
 SEEDS = int(os.environ.get("ETLSQL_MODEL_SEEDS", "4"))
 COLUMNS = ("id", "region", "n", "parent", "note")
 DEFAULTS = {"region": "US", "n": None, "parent": None, "note": None}

@@ -11,6 +11,8 @@ from airflow_provider_etlsql.sources.locations.file import File
 from airflow_provider_etlsql.store.run import Run
 from tests.database import counts
 
+pytestmark = pytest.mark.every_path
+
 SALES = "CREATE TABLE t (id int PRIMARY KEY, year int); INSERT INTO t VALUES (1, 2023), (2, 2024), (3, 2024)"
 BEFORE = [(1, 2023), (2, 2024), (3, 2024)]
 SLICE = {"where": "year = %(year)s", "where_parameters": {"year": 2024}}

@@ -10,6 +10,8 @@ from airflow_provider_etlsql.load.apply import Apply
 from airflow_provider_etlsql.sources.queries.source import Needs
 from tests.database import counts
 
+pytestmark = pytest.mark.every_path
+
 KEYED, HEAP = "CREATE TABLE t (id int PRIMARY KEY, n int)", "CREATE TABLE t (id int, n int)"
 ROWS = "INSERT t VALUES (1, 1), (2, 2)"
 

@@ -15,6 +15,8 @@ from airflow_provider_etlsql.sources.queries.source import numbered
 from airflow_provider_etlsql.tsql.names import Name
 from tests.database import counts
 
+pytestmark = pytest.mark.every_path
+
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, name nvarchar(10))"
 
 

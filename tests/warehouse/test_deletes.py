@@ -11,6 +11,8 @@ from airflow_provider_etlsql.errors import EtlSqlError
 from tests.database import counts
 from tests.load.test_drops import Inbox
 
+pytestmark = pytest.mark.every_path
+
 SEEDS = int(os.environ.get("ETLSQL_MODEL_SEEDS", "4"))
 
 

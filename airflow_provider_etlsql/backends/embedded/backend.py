@@ -82,12 +82,12 @@ class EmbeddedBackend(Backend):
 
     @contextmanager
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Iterator[pa.RecordBatch]]:
-        with nullcontext() if self._storage.depth else self.transaction():
-            yield self._batches(self._interpreter.batch(sql, parameters))
+        with nullcontext() if self._storage.depth else self.transaction(), ExitStack() as readers:
+            yield self._batches(self._interpreter.batch(sql, parameters), readers)
 
-    def _batches(self, results: Results) -> Iterator[pa.RecordBatch]:
+    def _batches(self, results: Results, readers: ExitStack) -> Iterator[pa.RecordBatch]:
         for query, values in results:
-            reader = self._storage.stream(query.sql, values, _BATCH_ROWS)
+            reader = readers.enter_context(self._storage.stream(query.sql, values, _BATCH_ROWS))
             schema = pa.schema(
                 labelled(name, field.type, INT if value.type == NULL else _as_stored(value.type))
                 for (name, value), field in zip(query.columns, reader.schema, strict=True)

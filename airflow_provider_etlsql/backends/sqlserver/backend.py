@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 import hashlib
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_etlsql.backends.base import Backend, ChunkFailure, Reference, RowCalls, RowVersions, Tracking
+from airflow_provider_etlsql.backends.base import (
+    STILL_LOCKED,
+    Backend,
+    ChunkFailure,
+    Reference,
+    RowCalls,
+    RowVersions,
+    Tracking,
+)
 from airflow_provider_etlsql.backends.sqlserver import catalog, inspection, procedures, tables, tracking
 from airflow_provider_etlsql.backends.sqlserver.bulk import BulkCopy
+from airflow_provider_etlsql.backends.sqlserver.driver import NO_LOCK
 from airflow_provider_etlsql.backends.sqlserver.session import Session
 from airflow_provider_etlsql.tsql.model import Column, Definition, Parameter, Table
-from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.names import Name, Temporary, literal
+from airflow_provider_etlsql.tsql.types import SqlType
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _PURGE_ROWS = 2000  # At 5,000 locks, the server locks the whole table instead.
-_LOCK = """DECLARE @result int;
-EXEC @result = sp_getapplock @Resource = ?, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = ?;
-SELECT @result;"""
+_LOCK = (
+    "DECLARE {result} int; EXEC {result} = sp_getapplock "
+    "@Resource = {name}, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = {timeout}"
+)
+_TABLE_NAMES = "SELECT name FROM sys.tables WHERE schema_id = SCHEMA_ID({})"
 
 
 class SqlServerBackend(Session):
@@ -49,6 +62,7 @@ class SqlServerBackend(Session):
         return inspection.masked_columns(self, tables, database)
 
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
+        self.catch_up()
         copy, cursor = BulkCopy(self._server, table, batches, indexed), self.cursor()
         try:
             if failure := self.wait(lambda: copy.run(cursor), copy.stop):
@@ -56,11 +70,27 @@ class SqlServerBackend(Session):
         finally:
             self.release(cursor)
 
+    def private_table(self, columns: str) -> Name | None:
+        name = Temporary("", f"#etlsql_{uuid.uuid4().hex}")
+        self.defer(f"CREATE TABLE {name.sql} ({columns})")
+        return name
+
+    def insert_few(self, table: Name, types: Sequence[SqlType], rows: Sequence[pa.RecordBatch]) -> int | None:
+        from airflow_provider_etlsql.backends.sqlserver import json_rows
+
+        return json_rows.insert(self, table, types, rows)
+
     def try_lock(self, resource: str, wait: bool = False) -> bool:
-        return bool(self.value(_LOCK, [_lock_name(resource), self._lock_milliseconds if wait else 0]) >= 0)
+        lock = _LOCK.format(result="@result", name=_lock_name(resource), timeout=self._lock_milliseconds if wait else 0)
+        return bool(self.value(f"{lock}; SELECT @result;") >= 0)
+
+    def defer_lock(self, resource: str) -> None:
+        result, refusal = f"@lock{len(self._deferred)}", literal(STILL_LOCKED.format(resource).replace("%", "%%"))
+        lock = _LOCK.format(result=result, name=_lock_name(resource), timeout=self._lock_milliseconds)
+        self.defer(f"{lock}; IF {result} < 0 THROW {NO_LOCK}, {refusal}, 1")
 
     def unlock(self, resource: str) -> None:
-        self.execute("EXEC sp_releaseapplock @Resource = ?, @LockOwner = 'Session';", [_lock_name(resource)])
+        self.execute(f"EXEC sp_releaseapplock @Resource = {_lock_name(resource)}, @LockOwner = 'Session';")
 
     def fill_from(self, table: Name, columns: str, query: str) -> int:
         return self.change(f"INSERT INTO {table.sql} WITH (TABLOCK) ({columns}) {query}")  # It logs less.
@@ -73,13 +103,17 @@ class SqlServerBackend(Session):
         return str(self.value("SELECT DB_NAME()"))
 
     def table_names(self, schema: str) -> list[str]:
-        return [name for (name,) in self.rows("SELECT name FROM sys.tables WHERE schema_id = SCHEMA_ID(?)", [schema])]
+        return [name for (name,) in self.rows(_TABLE_NAMES.format(literal(schema)))]
 
     def schema_exists(self, schema: str) -> bool:
         return self.value("SELECT SCHEMA_ID(?)", [schema]) is not None
 
     def table(self, name: Name, constraints: bool = False) -> Table | None:
         return tables.describe(self, name, constraints)
+
+    def queries_about(self, names: Sequence[Name]) -> list[str]:
+        described = (sql for name in names for sql in tables.queries(name, constraints=False))
+        return [*dict.fromkeys(described), _TABLE_NAMES.format(literal(self.work_schema))]
 
     def result_columns(self, sql: str, parameters: Sequence[Any]) -> list[Column]:
         from airflow_provider_etlsql.backends.sqlserver.described import declared_columns
@@ -116,4 +150,4 @@ class SqlServerBackend(Session):
 
 def _lock_name(resource: str) -> str:
     # The server cuts lock names at 255 characters and compares their bytes.
-    return "etlsql:" + hashlib.sha256(resource.lower().encode()).hexdigest()[:40]
+    return literal("etlsql:" + hashlib.sha256(resource.lower().encode()).hexdigest()[:40])

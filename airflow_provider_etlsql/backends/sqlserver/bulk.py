@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_etlsql.backends.sqlserver import driver, heartbeat, sign_in
 from airflow_provider_etlsql.backends.sqlserver.settings import ServerSettings
+from airflow_provider_etlsql.background import in_background
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.names import Name
 
@@ -130,7 +131,7 @@ class BulkCopy:
         if waited >= PATIENCE * 2 ** len(self._helpers):
             self._waiting_since = _clocks()
             if len(self._helpers) < self._most_helpers and worked < _BUSY * (os.cpu_count() or 1) * waited:
-                self._helpers.append(driver.in_background(partial(self._help, batch.slice(0, 0))))
+                self._helpers.append(in_background(partial(self._help, batch.slice(0, 0))))
 
 
 def _clocks() -> tuple[float, float]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from airflow_provider_etlsql.background import in_background
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
 
 T = TypeVar("T")
@@ -19,6 +19,7 @@ OUTAGE_NUMBERS = frozenset(
 )
 # Those, and deadlocks, lock time-outs, snapshot conflicts, a database that cannot be opened, and a killed session.
 TRANSIENT_NUMBERS = OUTAGE_NUMBERS | {233, 596, 1204, 1205, 1222, 3960, 4060}
+NO_LOCK = 2_000_001_222  # our own, far from the numbers that users throw
 
 _DIAGNOSTIC = re.compile(r"\[(\w{5})\] \((-?\d+)\)")
 _CANCEL_SECONDS = 4  # Airflow kills a task five seconds after asking it to stop.
@@ -40,7 +41,7 @@ def take_messages(cursor: Any) -> list[str]:
 
 def _ours(state: str, number: int | None, message: str) -> EtlSqlError:
     is_fatal = state == "HY000" and not number  # how the driver reports a session that the server has ended
-    if number in TRANSIENT_NUMBERS or is_fatal or state.startswith(("08", "HYT", "40001")):
+    if number in (*TRANSIENT_NUMBERS, NO_LOCK) or is_fatal or state.startswith(("08", "HYT", "40001")):
         return TransientError(message.rstrip(".") + ".", is_outage=number in OUTAGE_NUMBERS)
     return DatabaseError(message, number)
 
@@ -51,20 +52,6 @@ def message_of(error: BaseException) -> str:
 
 def without_prefix(message: str) -> str:
     return re.sub(r"^(\[(Microsoft|ODBC Driver \d+ for SQL Server|SQL Server)\])+", "", message)
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread cannot keep a killed task's process alive."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:  # A panic in the driver's Rust core is not an Exception.
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 def interruptible(work: Callable[[], T], cancel: Callable[[], object], on_stuck: Callable[[], None]) -> T:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -14,9 +16,19 @@ from airflow_provider_etlsql.errors import DatabaseError, TransientError
 
 T = TypeVar("T")
 
+_FRESH_SECONDS = 10
+_NVARCHAR = -9  # SQL_WVARCHAR
+_MAY_FOLLOW = re.compile(r"(SELECT|INSERT|UPDATE|DELETE|BEGIN TRANSACTION)\b")  # CREATE VIEW must start its batch.
+
+
+class LongText(str):
+    """A parameter of the type nvarchar(max). All of a statement's must be."""
+
 
 class Session(Backend):
     """The part of the backend that drives the driver. `SqlServerBackend` builds the rest of the protocol on it."""
+
+    is_remote = True
 
     def __init__(self, server: ServerSettings, lock_timeout: float) -> None:
         self._server, self.work_schema = server, server.work_schema
@@ -24,7 +36,45 @@ class Session(Backend):
         self._connection = sign_in.connect(server)
         self._heartbeat = Heartbeat(self._connection)
         self._stuck = False
-        self.execute(f"SET NOCOUNT ON; SET LOCK_TIMEOUT {self._lock_milliseconds};")
+        self._settings = [f"SET NOCOUNT ON; SET LOCK_TIMEOUT {self._lock_milliseconds}"]  # until they are surely set
+        self._deferred: list[str] = []
+        self._answers: dict[str, list[Row]] = {}
+        self._answered_at = 0.0
+
+    def defer(self, sql: str) -> None:
+        self._deferred.append(sql)
+
+    def catch_up(self) -> None:
+        if self._settings or self._deferred:
+            self.execute("SELECT 1")
+
+    def rollback(self) -> None:
+        self._deferred = []
+        super().rollback()
+
+    def read_ahead(self, queries: Sequence[str]) -> None:
+        def run() -> None:
+            self.start(cursor, ";\n".join(queries), ())
+            for sql in queries:
+                if not cursor.description:
+                    break
+                self._answers[sql] = [tuple(row) for row in self.fetch(cursor, cursor.fetchall)]
+                self.advance(cursor)
+
+        if all(map(self._is_answered, queries)):
+            return
+        if self._deferred:
+            self.catch_up()
+        cursor = self.cursor()
+        try:
+            with suppress(DatabaseError):  # Whoever needs that query's answer asks again, and gets the error.
+                self.wait(run, cursor.cancel)
+        finally:
+            self.release(cursor)
+        self._answered_at = time.monotonic()
+
+    def _is_answered(self, sql: str) -> bool:
+        return sql in self._answers and time.monotonic() - self._answered_at < _FRESH_SECONDS and not self._deferred
 
     def wait(self, work: Callable[[], T], cancel: Callable[[], object]) -> T:
         return driver.interruptible(work, cancel, on_stuck=lambda: setattr(self, "_stuck", True))
@@ -50,6 +100,8 @@ class Session(Backend):
             raise TransientError(f"The connection is lost: {driver.message_of(error)}") from None
 
     def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
+        if self._is_answered(sql):
+            return self._answers[sql][:limit]
         try:
             return self._rows(sql, parameters, limit)
         except DatabaseError as error:
@@ -91,10 +143,21 @@ class Session(Backend):
 
     def start(self, cursor: Any, sql: str, parameters: Sequence[Any]) -> None:
         """Run a batch up to its first result set, or to its end."""
+        before, self._deferred, self._answers = "".join(f"{each}; " for each in self._settings + self._deferred), [], {}
+        # With parameters a batch has a scope of its own, which settings and temporary tables would not outlast.
+        if before and (parameters or not _MAY_FOLLOW.match(sql)):
+            self._send(cursor, before, ())
+            before = ""
+        self._send(cursor, before + sql, parameters)
+
+    def _send(self, cursor: Any, sql: str, parameters: Sequence[Any]) -> None:
+        if any(isinstance(each, LongText) for each in parameters):  # or the driver would first ask for their types
+            cursor.setinputsizes([(_NVARCHAR, 0, 0)] * len(parameters))
         cursor.execute(sql, *([tuple(parameters)] if parameters else []))
         _log_messages(cursor)
         if not cursor.description:
             self.advance(cursor)
+        self._settings = []
 
     def advance(self, cursor: Any) -> None:
         """Move to the next result set. After the last, the cursor has no description."""

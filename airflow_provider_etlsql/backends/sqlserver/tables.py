@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from airflow_provider_etlsql.backends.base import Backend, Reference, Row
 from airflow_provider_etlsql.tsql.model import Check, Column, Default, ForeignKey, Index, Part, Table
-from airflow_provider_etlsql.tsql.names import Name, quote
+from airflow_provider_etlsql.tsql.names import Name, literal, quote
 from airflow_provider_etlsql.tsql.types import SqlType
 
-_TARGET = "SELECT OBJECT_ID(?), CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))"
+COLLATION = "SELECT CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))"
 _INSTEAD_OF_TRIGGERS = (
-    "SELECT name FROM sys.triggers WHERE parent_id = {} AND is_instead_of_trigger = 1 AND is_disabled = 0"
+    "SELECT name FROM sys.triggers WHERE parent_id {which} AND is_instead_of_trigger = 1 AND is_disabled = 0"
 )
 _COLUMNS = """SELECT object_id, column_id, name, TYPE_NAME(system_type_id), TYPE_NAME(user_type_id), user_type_id,
     max_length, precision, scale, is_nullable, is_identity, is_computed, generated_always_type, is_rowguidcol,
@@ -46,29 +46,42 @@ FROM (SELECT object_id, column_id, seed_value, increment_value,
       FROM sys.identity_columns WHERE object_id {which}) AS i"""
 _COMPUTED = "SELECT object_id, column_id, definition, is_persisted FROM sys.computed_columns WHERE object_id {which}"
 _CHILDREN = """SELECT DISTINCT parent_object_id, OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id)
-FROM sys.foreign_keys WHERE referenced_object_id = OBJECT_ID(?) AND is_disabled = 0"""
+FROM sys.foreign_keys WHERE referenced_object_id {which} AND is_disabled = 0"""
 # The catalog shows a foreign key only to a login with some permission on the table that has it.
-_MAY_HIDE_CHILDREN = """SELECT CASE WHEN OBJECTPROPERTY(OBJECT_ID(?), 'TableHasForeignRef') = 1 THEN
+_MAY_HIDE_CHILDREN = """SELECT CASE WHEN OBJECTPROPERTY(OBJECT_ID({}), 'TableHasForeignRef') = 1 THEN
     1 - SIGN(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')
         + HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'SELECT')) END"""
 
 
+CONSTRAINTS = (_CHECKS, _FOREIGN_KEY_COLUMNS, _FOREIGN_KEYS, _DEFAULTS, _IDENTITIES, _COMPUTED)
+STRUCTURE = (_COLUMNS, _INDEX_COLUMNS, _INDEXES)
+
+
+def queries(name: Name, constraints: bool) -> list[str]:
+    asked = (*STRUCTURE, _INSTEAD_OF_TRIGGERS, *CONSTRAINTS * constraints)
+    return [COLLATION, *(each.format(which=_is(name)) for each in asked)]
+
+
 def describe(backend: Backend, name: Name, constraints: bool) -> Table | None:
     """Describe one table for a load, which seldom needs its constraints or its formulas."""
-    [(object_id, collation)] = backend.rows(_TARGET, [name.sql])
-    if object_id is None:
+    backend.read_ahead(queries(name, constraints))
+    has_trigger = bool(backend.rows(_INSTEAD_OF_TRIGGERS.format(which=_is(name))))
+    reader = TableReader(backend, _is(name), backend.value(COLLATION))
+    if (object_id := next(iter(reader.columns), None)) is None:
         return None
-    reader = TableReader(backend, f"= {object_id}", collation)
     reader.read_indexes()
     if constraints:
         reader.read_constraints()
         reader.read_formulas()
-    has_trigger = bool(backend.rows(_INSTEAD_OF_TRIGGERS.format(object_id)))
-    return replace(reader.table(object_id, name), has_instead_of_trigger=has_trigger) if reader.columns else None
+    return replace(reader.table(object_id, name), has_instead_of_trigger=has_trigger)
+
+
+def _is(name: Name) -> str:
+    return f"= OBJECT_ID({literal(name.sql)})"
 
 
 def references(backend: Backend, parent: Name) -> list[Reference]:
-    children = backend.rows(_CHILDREN, [parent.sql])
+    children = backend.rows(_CHILDREN.format(which=_is(parent)))
     if not children:
         return []
     reader = TableReader(backend, f"IN ({', '.join(str(child[0]) for child in children)})", "")
@@ -83,7 +96,7 @@ def references(backend: Backend, parent: Name) -> list[Reference]:
 
 
 def may_hide_references(backend: Backend, parent: Name) -> bool:
-    return bool(backend.value(_MAY_HIDE_CHILDREN, [parent.sql]))
+    return bool(backend.value(_MAY_HIDE_CHILDREN.format(literal(parent.sql))))
 
 
 def is_granted(backend: Backend, permission: str, table: Table) -> bool:

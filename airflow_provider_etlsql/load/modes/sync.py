@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.load.apply import Apply
 from airflow_provider_etlsql.load.modes.base import DeletingMode
 from airflow_provider_etlsql.load.outcome import Outcome
@@ -16,6 +16,8 @@ class Sync(DeletingMode):
     matches_by_key = True
 
     def plan(self, apply: Apply) -> None:
+        if apply.outcome.sifted:
+            _confirm_sifted(apply)
         apply.plan_deletes()
         apply.plan_updates()
         apply.plan_inserts()
@@ -26,10 +28,23 @@ class Sync(DeletingMode):
 
     def is_deleted(self, outcome: Outcome) -> str:
         stays = [f"(s.position <> 0 OR {outcome.is_older})"] if outcome.result.flagged else []
-        return f"{outcome.in_slice} AND NOT {outcome.is_staged(*stays)}"
+        goes = f"{outcome.in_slice} AND NOT {outcome.is_staged(*stays)}"
+        if not outcome.sifted:
+            return goes
+        return f"{goes} AND ({outcome.was_not_sifted}{f' OR {outcome.is_staged()}' if stays else ''})"
 
     def is_written(self, outcome: Outcome) -> str:
         return outcome.is_staged(outcome.is_good)
+
+
+def _confirm_sifted(apply: Apply) -> None:
+    """Under the load's locks, the rows that are neither staged nor gone must be those that were left out."""
+    outcome = apply.outcome
+    rows = (
+        f"FROM {apply.target} WHERE {outcome.in_slice} AND NOT {outcome.is_staged()} AND NOT {outcome.was_not_sifted}"
+    )
+    if outcome.count(rows) != outcome.sifted:
+        raise TransientError(f"Another writer has changed {outcome.table.name} since it was compared.")
 
 
 def _check_slice_overlap(outcome: Outcome) -> None:

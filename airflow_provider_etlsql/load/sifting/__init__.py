@@ -1,0 +1,1 @@
+"""Leave out the rows that the target has already, so that a reload sends only what has changed."""
