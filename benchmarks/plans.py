@@ -1,11 +1,11 @@
 """Deploy a project of 100 and of 1,000 objects, then plan it again."""
 
-from unittest.mock import patch
+from statistics import median_low
 
 from benchmarks.harness import measure, report, workspace
 from tests.database import Db
 
-OBJECTS = """CREATE TABLE dbo.t{n} (id int PRIMARY KEY, name nvarchar(50),
+OBJECTS = """CREATE TABLE dbo.t{n} (id int PRIMARY KEY, name nvarchar(50), own{n} decimal(9, {scale}),
     at datetime DEFAULT GETDATE(), n int CHECK (n BETWEEN 0 AND 9))
 GO
 CREATE INDEX ix{n} ON dbo.t{n} (name)
@@ -16,7 +16,7 @@ CREATE PROCEDURE dbo.p{n} @id int AS DELETE FROM dbo.t{n} WHERE id = @id"""
 
 
 def make_project(folder, objects):
-    return Db(None, folder).project({f"{n}.sql": OBJECTS.format(n=n) for n in range(objects // 4)})
+    return Db(None, folder).project({f"{n}.sql": OBJECTS.format(n=n, scale=n % 5) for n in range(objects // 4)})
 
 
 def deploy(database, project):
@@ -25,12 +25,9 @@ def deploy(database, project):
 
 
 def plan(database, project):
-    from airflow_provider_etlsql.backends.sqlserver.backend import SqlServerBackend
-
-    with patch.object(SqlServerBackend, "rows", autospec=True, side_effect=SqlServerBackend.rows) as rows:
-        yield
-        assert not Db(database, None).plan(project).drifted()
-    (project / "queries").write_text(str(sum(" sys." in call.args[1] for call in rows.call_args_list)))
+    __import__("mssql_python")
+    yield
+    assert not Db(database, None).plan(project).drifted()
 
 
 def plans():
@@ -38,5 +35,4 @@ def plans():
         with workspace() as (database, folder):
             project = make_project(folder, objects)
             report("deploy", "deploy", objects, *measure(deploy, database, project))
-            measured = measure(plan, database, project)
-            report(f"plan, {(project / 'queries').read_text()} catalog queries", "plan", objects, *measured)
+            report("plan", "plan", objects, *median_low(measure(plan, database, project) for _ in range(3)))

@@ -107,7 +107,7 @@ class Backend(ABC):
         return
 
     def read_ahead(self, queries: Sequence[str]) -> None:
-        """Ask these in one go, to answer `rows` until another statement runs. After one that fails, none is kept."""
+        """Ask these in one go, to answer `rows` until something may have changed. It stops at one that fails."""
         return
 
     def change(self, sql: str, parameters: Sequence[Any] = ()) -> int:
@@ -115,7 +115,7 @@ class Backend(ABC):
         return int(self.value(f"{sql};\nSELECT ROWCOUNT_BIG();", parameters))
 
     def fill_from(self, table: Name, columns: str, query: str) -> int:
-        """Insert a query's rows into a work table that nobody else uses, and return their number."""
+        """Insert a query's rows into an empty table, which may be locked whole, and return their number."""
         return self.change(f"INSERT INTO {table.sql} ({columns}) {query}")
 
     def purge(self, table: str, condition: str) -> None:
@@ -295,6 +295,14 @@ class Backend(ABC):
     @abstractmethod
     def catalog(self) -> list[Definition]:
         """Describe every user object outside the work schema."""
+
+    def catalog_queries(self) -> list[str]:
+        """What `catalog` always asks."""
+        return []
+
+    def tables_in(self, schemas: Sequence[str]) -> list[Table]:
+        """The tables and table types of these schemas, as `catalog` describes them."""
+        return [each for each in self.catalog() if isinstance(each, Table) and each.name.schema in schemas]
 
     @abstractmethod
     def close(self) -> None: ...

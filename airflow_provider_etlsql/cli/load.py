@@ -18,7 +18,7 @@ from airflow_provider_etlsql.cli.output import print_json, report
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.load.drops.options import DropOptions
 from airflow_provider_etlsql.load.modes import mode_of
-from airflow_provider_etlsql.load.opening import head_start
+from airflow_provider_etlsql.load.opening import head_start_for
 from airflow_provider_etlsql.load.options import LoadOptions, LoadResult
 from airflow_provider_etlsql.progress import Phases
 from airflow_provider_etlsql.sources.api.options import PageOptions
@@ -79,7 +79,7 @@ def load(
             database, run_id or None, phases
         )
     else:
-        with ExitStack() as downloads, head_start(database, options) as opened:
+        with ExitStack() as downloads, head_start_for(database, options) as opened:
             from airflow_provider_etlsql.load import loader
 
             with phases("download"):

@@ -15,6 +15,8 @@ from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import quote, quote_all
 from airflow_provider_etlsql.values.transport_types import from_staged
 
+MANY_ROWS = 5000  # From here on, the server would lock the whole table anyway.
+
 
 class CountMismatchError(EtlSqlError):
     """A statement changed another number of rows than was counted for it."""
@@ -36,6 +38,7 @@ class Apply:
         rows = outcome.stored if outcome.options.dry_run else self._table.name.sql
         self.target = f"{rows} AS t{' WITH (UPDLOCK, HOLDLOCK)' if locking else ''}"
         self.matched, self._update_sql, result.updated = 0, "", 0
+        self.starts_empty = False  # when the inserts begin
         self.older = 0  # of the matched rows
         self.is_live, self.removed_rows = outcome.is_unmarked, ""  # a condition on t, and a FROM clause
         self.statements: list[tuple[str, int | None]] | None = None
@@ -61,7 +64,10 @@ class Apply:
             )
 
     def plan_updates(self) -> None:
-        if self.good_rows and (self.outcome.sifted or self._backend.value(f"SELECT TOP 1 1 FROM {self.target}")):
+        if not self.good_rows:
+            return
+        self.starts_empty = not (self.outcome.sifted or self._backend.value(f"SELECT TOP 1 1 FROM {self.target}"))
+        if not self.starts_empty:
             self._compare()
 
     def plan_inserts(self) -> None:
@@ -162,10 +168,8 @@ class Apply:
             return
         stage, table = self._stage, self._table.name.sql
         values = ", ".join(from_staged(stage.slot(column), column.type) for column in stage.columns)
-        sql = (
-            f"INSERT INTO {table} ({quote_all(column.name for column in stage.columns)}) "
-            f"SELECT {values} FROM {stage.name.sql} AS s WHERE {self.outcome.is_good}"
-        )
+        names, is_many = quote_all(column.name for column in stage.columns), self.result.inserted >= MANY_ROWS
+        sql = f"SELECT {values} FROM {stage.name.sql} AS s WHERE {self.outcome.is_good}"
         if self.matched:
             sql += f" AND NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {stage.same_key('s', 't')})"
         keeps_identity = any(column.identity for column in stage.columns)
@@ -173,19 +177,25 @@ class Apply:
             self._backend.execute(f"SET IDENTITY_INSERT {table} ON")
         elif any(column.identity for column in self._table.columns):
             sql += " ORDER BY s.position"  # New rows are numbered in the source's order.
+        elif is_many and self._backend.is_remote and self.outcome.keys_are_shuffled and self.outcome.key_is_unique:
+            sql += f" ORDER BY {stage.listed(stage.keys)}"  # An index fills fastest in its own order.
         try:
-            self._change(sql, self.result.inserted)
+            if is_many and self.starts_empty:
+                self._confirm("INSERT", self._backend.fill_from(self._table.name, names, sql), self.result.inserted)
+            else:
+                self._change(f"INSERT INTO {table} ({names}) {sql}", self.result.inserted)
         finally:
             if keeps_identity:
                 self._backend.execute(f"SET IDENTITY_INSERT {table} OFF")
 
     def _change(self, sql: str, expected: int | None) -> None:
-        if expected == 0:
-            return
-        changed = self._backend.change(sql, self.outcome.values_for(sql))
+        if expected != 0:
+            self._confirm(sql.split()[0], self._backend.change(sql, self.outcome.values_for(sql)), expected)
+
+    def _confirm(self, verb: str, changed: int, expected: int | None) -> None:
         if expected not in (None, changed):
             raise CountMismatchError(
-                f"{sql.split()[0]} changed {changed:,} rows of {self._table.name} "
+                f"{verb} changed {changed:,} rows of {self._table.name} "
                 f"where {expected:,} were due, so it was "
                 "undone. Look for IGNORE_DUP_KEY, a trigger, a security policy or another writer."
             )

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from airflow_provider_etlsql.backends.base import Backend
-from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database, Server
-from airflow_provider_etlsql.background import in_background
+from airflow_provider_etlsql.backends.connection import Database
+from airflow_provider_etlsql.backends.head_start import head_start
 from airflow_provider_etlsql.load import history
 from airflow_provider_etlsql.load.modes import mode_of
 from airflow_provider_etlsql.load.options import LoadOptions
@@ -31,38 +29,5 @@ def has_rows_query(table: Name) -> str:
     return f"SELECT TOP 1 1 FROM {table.sql} WITH (NOLOCK)"
 
 
-@dataclass
-class _Opened(Database):
-    """It hands out a connection that is under way, and after that new ones."""
-
-    database: Database
-    coming: Future[Backend] | None
-
-    def open(self, lock_timeout: float = LOCK_TIMEOUT) -> Backend:
-        coming, self.coming = self.coming, None
-        return coming.result() if coming else self.database.open(lock_timeout)
-
-    @property
-    def address(self) -> str:
-        return self.database.address
-
-
-@contextmanager
-def head_start(database: Database, options: LoadOptions) -> Iterator[Database]:
-    """The database to give to this load, with its connection opening meanwhile."""
-
-    def connect() -> Backend:
-        backend = database.open(options.lock_timeout)
-        try:
-            read_ahead(backend, [options])
-        except BaseException:
-            backend.close()
-            raise
-        return backend
-
-    opened = _Opened(database, in_background(connect) if isinstance(database, Server) else None)
-    try:
-        yield opened
-    finally:
-        if opened.coming:
-            opened.coming.add_done_callback(lambda unused: unused.exception() or unused.result().close())
+def head_start_for(database: Database, options: LoadOptions) -> AbstractContextManager[Database]:
+    return head_start(database, options.lock_timeout, lambda backend: read_ahead(backend, [options]))

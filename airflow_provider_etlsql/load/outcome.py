@@ -49,6 +49,7 @@ class Outcome:
         self.mode, self.result, self.mark = mode, result, mark
         self.deletes_missing = mode.deletes and not is_partial
         self.keys_differ = False  # if that is known without asking the server
+        self.keys_are_shuffled = False
         self.sifted = 0  # the unchanged rows that were never staged
         self.gone: Stage | None = None  # With those, the stored keys that the source lacks, if there are any.
         self.work: dict[str, Name] = {}

@@ -12,6 +12,7 @@ def screen(bad_rows: BadRows, constraints: Constraints, thoroughly: bool) -> Non
     outcome, rejects, duplicates = bad_rows.outcome, bad_rows.rejects, Duplicates(bad_rows)
     stage, mode, result = outcome.stage, outcome.mode, outcome.result
     outcome.keys_differ = bad_rows.read.keys_differ(result.rows_read)
+    outcome.keys_are_shuffled = bad_rows.read.keys_are_shuffled
     staged = result.rows_read - outcome.sifted
     may_repeat = bool(stage.keys) and staged > 1 and not outcome.keys_differ
     if may_repeat and stage.version and not mode.keeps_versions:  # A row that has lost need meet no constraint.

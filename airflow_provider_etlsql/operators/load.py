@@ -84,9 +84,9 @@ class LoadOperator(EtlSqlOperator):
         raise NotImplementedError
 
     def load(self, context: Context, database: Database, options: LoadOptions, phases: Phases) -> LoadResult:
-        from airflow_provider_etlsql.load.opening import head_start
+        from airflow_provider_etlsql.load.opening import head_start_for
 
-        with head_start(database, options) as opened:
+        with head_start_for(database, options) as opened:
             from airflow_provider_etlsql.load.loader import load
 
             assets.prepare(database, Name.parse(self.table))

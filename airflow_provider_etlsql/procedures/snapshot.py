@@ -103,7 +103,8 @@ def _snapshot(
             ]
             book.begin(run.run_id, series, request, signature.name, parameters + spare)
             with rows.read() as checked:
-                count = staging.fill(backend, book.snapshot, _renumbered(checked, len(spare)), keyed=True)
+                columns = [each.column for each in parameters + spare]
+                count = staging.fill(backend, book.snapshot, _renumbered(checked, len(spare)), True, columns)
             rejects.check(count)
             yield _Found(count, len(parameters) - len(binding.constants))
     except BaseException:

@@ -15,7 +15,7 @@ from airflow_provider_etlsql.errors import EtlSqlError, TransientError
 from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.names import Name
 from airflow_provider_etlsql.tsql.types import SqlType
-from airflow_provider_etlsql.values.transport_types import staged_type
+from airflow_provider_etlsql.values.transport_types import narrowest_type, staged_type
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,18 +47,30 @@ def filled(
     backend: Backend, columns: Sequence[Column], batches: Iterable[pa.RecordBatch], shared: bool
 ) -> Iterator[tuple[Name, int]]:
     """A staging table with these rows, and their number. Another connection can see it if it is `shared`."""
-    held: list[pa.RecordBatch] = []
-    rest = iter(batches)
-    is_few = backend.is_remote and not shared and hold(rest, held, FEW_BYTES)
-    if is_few and (name := backend.private_table(definitions(columns))):
-        count, types = sum(map(len, held)), [SqlType.of("bigint"), *(staged_type(each.type) for each in columns)]
-        if (arrived := backend.insert_few(name, types, held) if count else 0) is not None:
-            if arrived != count:
-                raise TransientError(f"{count:,} rows were sent, but the server has {arrived:,}. Nothing was applied.")
-            yield name, count
-            return
-    with staging_table(backend, columns) as name:
-        yield name, fill(backend, name, resumed(held, rest))
+    few, rest = _few(backend, batches)
+    name = None if few is None or shared else backend.private_table(definitions(columns))
+    if name and (count := _send_few(backend, name, columns, few or ())) is not None:
+        yield name, count
+        return
+    is_untried = few is not None and not name
+    with work_table(backend, definitions(columns, narrow=True)) as name:
+        yield name, fill(backend, name, rest, columns=columns if is_untried else None)
+
+
+def _few(
+    backend: Backend, batches: Iterable[pa.RecordBatch]
+) -> tuple[list[pa.RecordBatch] | None, Iterator[pa.RecordBatch]]:
+    """All batches if they are few, and in any case an iterator over them."""
+    held, rest = list["pa.RecordBatch"](), iter(batches)
+    return (held[:] if backend.is_remote and hold(rest, held, FEW_BYTES) else None), resumed(held, rest)
+
+
+def _send_few(backend: Backend, name: Name, columns: Sequence[Column], batches: Sequence[pa.RecordBatch]) -> int | None:
+    count, types = sum(map(len, batches)), [SqlType.of("bigint"), *(staged_type(each.type) for each in columns)]
+    arrived = backend.insert_few(name, types, batches) if count else 0
+    if arrived not in (None, count):
+        raise TransientError(f"{count:,} rows were sent, but the server has {arrived:,}. Nothing was applied.")
+    return arrived
 
 
 def resumed(held: list[pa.RecordBatch], rest: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -89,17 +101,30 @@ def create(backend: Backend, name: Name, columns: Sequence[Column], keyed: bool 
     backend.execute(f"CREATE TABLE {name.sql} ({definitions(columns, keyed)})")
 
 
-def definitions(columns: Sequence[Column], keyed: bool = False) -> str:
+def definitions(columns: Sequence[Column], keyed: bool = False, narrow: bool = False) -> str:
     parts = [f"position bigint NOT NULL{' PRIMARY KEY' if keyed else ''}"]
     for n, column in enumerate(columns):
-        kind = staged_type(column.type)  # In tempdb, text would get the server's collation.
+        kind = narrowest_type(column) if narrow else staged_type(column.type)
+        # In tempdb, text would get the server's collation.
         collation = f" COLLATE {column.collation or 'DATABASE_DEFAULT'}" if kind.family == "text" else ""
         parts.append(f"c{n} {kind}{collation} NULL")
     return ", ".join(parts)
 
 
-def fill(backend: Backend, name: Name, batches: Iterable[pa.RecordBatch], keyed: bool = False) -> int:
-    """Bulk-copy into an empty table, and have the server confirm the count."""
+def fill(
+    backend: Backend,
+    name: Name,
+    batches: Iterable[pa.RecordBatch],
+    keyed: bool = False,
+    columns: Sequence[Column] | None = None,
+) -> int:
+    """Copy into an empty table, and have the server confirm the count. With `columns`, few rows need no bulk copy."""
+    if columns is not None:
+        few, batches = _few(backend, batches)
+        if few is not None and (count := _send_few(backend, name, columns, few)) is not None:
+            return count
+        if few is not None:
+            backend.execute(f"DELETE FROM {name.sql}")  # Some may have arrived.
     sent, ended = 0, False
 
     def counted() -> Iterator[pa.RecordBatch]:

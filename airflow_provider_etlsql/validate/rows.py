@@ -38,6 +38,7 @@ class ReadRows:
     source_names: dict[Column, str]  # of those that the source feeds
     origins: list[Origin]
     fingerprint: Fingerprint | None
+    keys_are_shuffled = False  # if they are whole numbers, and known to be far from in order
 
     def keys_differ(self, rows: int) -> bool:
         """True proves that no key repeats in the rows read, which spares the server a search for duplicates."""
@@ -107,8 +108,9 @@ class ValidatedRows(ReadRows):
         if RANK in self.columns:
             arrays.append(pa.repeat(pa.scalar(batch.origin.rank, pa.int32()), len(positions)))
         if self._slots is not None:
-            keys = arrays[self.columns.index(self._destination.keys[0])].drop_null().cast(pa.int64())
-            self._slots[keys.to_numpy() & (_KEY_SLOTS - 1)] = True
+            keys = arrays[self.columns.index(self._destination.keys[0])].drop_null().cast(pa.int64()).to_numpy()
+            self._slots[keys & (_KEY_SLOTS - 1)] = True
+            self.keys_are_shuffled |= bool(np.count_nonzero(keys[1:] < keys[:-1]) > len(keys) / 4)
         return pa.record_batch([positions, *arrays], names=["position", *(f"c{n}" for n in range(len(arrays)))])
 
     def _flags(self, batch: Batch, places: dict[Column, int]) -> pa.Array | None:

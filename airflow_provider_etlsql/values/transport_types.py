@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_provider_etlsql.errors import EtlSqlError
+from airflow_provider_etlsql.tsql.model import Column
 from airflow_provider_etlsql.tsql.types import INTEGER_RANGES, MAX, SqlType
 
 TIMESTAMP_TEXT = SqlType("nvarchar", 34)
@@ -43,6 +44,15 @@ def staged_type(sql_type: SqlType) -> SqlType:
     if sql_type.name in ("decimal", "numeric"):  # TDS allows shorter forms, but not every server reads them rightly.
         return SqlType.of("decimal", 38, sql_type.scale)
     return sql_type
+
+
+def narrowest_type(column: Column) -> SqlType:
+    """Text takes one byte a character where bulk copy is known to encode it as the server would."""
+    kind = staged_type(column.type)
+    is_western = column.type.name in ("char", "varchar") and column.code_page == 1252
+    if travels_as_text(column.type) or is_western:
+        return SqlType("varchar", column.type.length if is_western else kind.length)
+    return kind
 
 
 def to_staged(expression: str, sql_type: SqlType) -> str:

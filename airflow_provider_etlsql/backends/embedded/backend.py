@@ -25,6 +25,7 @@ from airflow_provider_etlsql.backends.base import (
 from airflow_provider_etlsql.backends.embedded import calling
 from airflow_provider_etlsql.backends.embedded.constraints import references
 from airflow_provider_etlsql.backends.embedded.interpreter import Interpreter, Results
+from airflow_provider_etlsql.backends.embedded.memory_limit import MemoryLimit
 from airflow_provider_etlsql.backends.embedded.storage import Storage, translated_errors
 from airflow_provider_etlsql.backends.embedded.values import INT, NULL
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, TransientError
@@ -54,6 +55,7 @@ class EmbeddedBackend(Backend):
             stack.callback(self._storage.connection.close)
             self._open = stack.pop_all()
         self._interpreter = Interpreter(self._storage)
+        self._limit = MemoryLimit(self._storage)
 
     def rows(self, sql: str, parameters: Sequence[Any] = (), limit: int | None = None) -> list[Row]:
         return self._drain(self._interpreter.batch(sql, parameters), limit)
@@ -117,9 +119,15 @@ class EmbeddedBackend(Backend):
         return []  # Masks are outside the subset.
 
     def bulk_insert(self, table: Name, batches: Iterable[pa.RecordBatch], indexed: bool) -> None:
-        with self._storage.atomic(), translated_errors():
+        with self._limit.applied(), self._storage.atomic(), translated_errors():
             for batch in batches:  # Registered as a view, each batch would stay in memory until the commit.
                 self._storage.connection.from_arrow(batch).insert_into(self._storage.path(table))
+                self._limit.note(len(batch), batch.nbytes)
+
+    def fill_from(self, table: Name, columns: str, query: str) -> int:
+        with self._limit.applied(), self._storage.atomic(), translated_errors():
+            self._limit.note(0, 0)
+            return super().fill_from(table, columns, query)
 
     def try_lock(self, resource: str, wait: bool = False) -> bool:
         return True  # The file's lock covers everything in it.

@@ -147,6 +147,12 @@ class SqlServerBackend(Session):
     def catalog(self) -> list[Definition]:
         return catalog.read(self)
 
+    def catalog_queries(self) -> list[str]:
+        return catalog.QUERIES
+
+    def tables_in(self, schemas: Sequence[str]) -> list[Table]:
+        return catalog.tables_in(self, schemas)
+
 
 def _lock_name(resource: str) -> str:
     # The server cuts lock names at 255 characters and compares their bytes.

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from airflow_provider_etlsql.backends.base import Backend
-from airflow_provider_etlsql.backends.sqlserver.tables import TableReader
+from airflow_provider_etlsql.backends.sqlserver.tables import COLLATION, CONSTRAINTS, STRUCTURE, TableReader
 from airflow_provider_etlsql.errors import EtlSqlError
 from airflow_provider_etlsql.tsql.model import (
     AliasType,
@@ -19,9 +19,10 @@ from airflow_provider_etlsql.tsql.model import (
     Role,
     Schema,
     Sequence,
+    Table,
     Unmanaged,
 )
-from airflow_provider_etlsql.tsql.names import Name
+from airflow_provider_etlsql.tsql.names import Name, literal
 from airflow_provider_etlsql.tsql.renaming import names_in
 from airflow_provider_etlsql.tsql.types import SqlType
 
@@ -65,6 +66,20 @@ _SIGNERS = "SELECT name FROM sys.certificates UNION ALL SELECT name FROM sys.asy
 _SIGNED = "SELECT major_id FROM sys.crypt_properties WHERE class = 1"
 _MAY_SEE = """SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')
     + HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'CONTROL')"""
+_SCHEMAS = "SELECT schema_id, name, principal_id FROM sys.schemas"
+_PRINCIPALS = "SELECT principal_id, name, type, owning_principal_id FROM sys.database_principals"
+_MEMBERS = "SELECT role_principal_id, member_principal_id FROM sys.database_role_members"
+_TABLE_TYPES = "SELECT user_type_id, type_table_object_id, schema_id, name FROM sys.table_types"
+_TEXTS = "SELECT object_id, definition FROM sys.sql_modules"
+_TRIGGERS = "SELECT object_id, parent_id, is_disabled FROM sys.triggers"
+_PROPERTIES = "SELECT class, major_id, minor_id, name, CAST(value AS nvarchar(max)) FROM sys.extended_properties"
+_ALL_TABLES = "IN (SELECT object_id FROM sys.tables UNION ALL SELECT type_table_object_id FROM sys.table_types)"
+QUERIES = [
+    *(_MAY_SEE, _SCHEMAS, _OBJECTS, _PRINCIPALS, _PERMISSIONS, _TYPES, _OTHER_COLUMNS, _MEMBERS, _SEQUENCES, COLLATION),
+    *(each.format(which=_ALL_TABLES) for each in (*STRUCTURE, *CONSTRAINTS)),
+    *(_SPECIAL_COLUMNS, _SPECIAL_TABLES, _SPECIAL_INDEXES, _STATISTICS, _FULL_TEXT, _TABLE_TYPES),
+    *(_TEXTS, _TRIGGERS, _SIGNERS, _PROPERTIES),
+]
 
 _MODULES = {"V": "view", "P": "procedure", "FN": "function", "IF": "function", "TF": "function", "TR": "trigger"}
 _CONSTRAINTS = ("PK", "UQ", "F", "C", "D")
@@ -79,23 +94,39 @@ _DATABASE, _OBJECT, _PARAMETER, _SCHEMA, _PRINCIPAL, _TYPE, _INDEX = 0, 1, 2, 3,
 
 
 def read(backend: Backend) -> list[Definition]:
+    backend.read_ahead(QUERIES)
     if not backend.value(_MAY_SEE):
         raise EtlSqlError("This login would see only part of the catalog. Grant it VIEW DEFINITION on the database.")
     return list(_Catalog(backend).definitions())
+
+
+def tables_in(backend: Backend, schemas: Collection[str]) -> list[Table]:
+    within = f"WHERE schema_id IN ({', '.join(f'SCHEMA_ID({literal(each)})' for each in schemas)})"
+    found = backend.rows(
+        f"SELECT object_id, SCHEMA_NAME(schema_id), name, 'table' FROM sys.tables {within} UNION ALL "
+        f"SELECT type_table_object_id, SCHEMA_NAME(schema_id), name, 'table type' FROM sys.table_types {within}"
+    )
+    which = f"IN ({', '.join(str(each[0]) for each in found)})"
+    backend.read_ahead([COLLATION, *(each.format(which=which) for each in (*STRUCTURE, *CONSTRAINTS))])
+    reader = TableReader(backend, which, backend.value(COLLATION))
+    reader.read_indexes()
+    reader.read_constraints()
+    reader.read_formulas()
+    return [reader.table(key, Name(schema, name), kind) for key, schema, name, kind in found]
 
 
 class _Catalog:
     def __init__(self, backend: Backend) -> None:
         self.rows = backend.rows
         self.backend = backend
-        self.all_schemas = self.rows("SELECT schema_id, name, principal_id FROM sys.schemas")
+        self.all_schemas = self.rows(_SCHEMAS)
         self.schemas = {key: name for key, name, _ in self.all_schemas if name.lower() != backend.work_schema.lower()}
         self.objects = {
             key: (Name(self.schemas[schema], name), kind, parent)
             for key, schema, name, kind, parent in self.rows(_OBJECTS)
             if schema in self.schemas
         }
-        self.principals = self.rows("SELECT principal_id, name, type, owning_principal_id FROM sys.database_principals")
+        self.principals = self.rows(_PRINCIPALS)
         self.principal = {key: name for key, name, _, _ in self.principals}
         self.permissions = self.rows(_PERMISSIONS)
         self.types = {
@@ -124,7 +155,7 @@ class _Catalog:
         for key, name, kind, owner in self.principals:
             if kind == "R" and name.lower() not in own:
                 yield Role(name, self.principal.get(owner) if owner and owner > 0 else None, key in granted_on)
-        for role, member in self.rows("SELECT role_principal_id, member_principal_id FROM sys.database_role_members"):
+        for role, member in self.rows(_MEMBERS):
             if role in self.principal and self.principal.get(member, "dbo") != "dbo":
                 yield Membership(self.principal[role], self.principal[member])
 
@@ -140,9 +171,8 @@ class _Catalog:
                 yield Hidden(name)
 
     def _tables(self) -> Iterator[Definition]:
-        collation = self.backend.value("SELECT CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128))")
-        which = "IN (SELECT object_id FROM sys.tables UNION ALL SELECT type_table_object_id FROM sys.table_types)"
-        reader = TableReader(self.backend, which, collation, dict(self.type_names))
+        collation = self.backend.value(COLLATION)
+        reader = TableReader(self.backend, _ALL_TABLES, collation, dict(self.type_names))
         reader.read_indexes()
         reader.read_constraints()
         reader.read_formulas()
@@ -157,9 +187,7 @@ class _Catalog:
             elif kind not in (*_MODULES, *_CONSTRAINTS, "SO", "TT", "IT"):
                 yield Unmanaged(str(name), _OTHERS.get(kind, f"an object of type {kind}"))
         yield from (each for key, each in self._unmanaged_parts() if key not in special)
-        for key, table, schema, name in self.rows(
-            "SELECT user_type_id, type_table_object_id, schema_id, name FROM sys.table_types"
-        ):
+        for key, table, schema, name in self.rows(_TABLE_TYPES):
             if schema in self.schemas:
                 self.type_names[key] = Name(self.schemas[schema], name)
                 yield reader.table(table, self.type_names[key], "table type")
@@ -187,8 +215,8 @@ class _Catalog:
                     yield key, Unmanaged(f"{on}.{name}", feature, on=on, columns=columns, filter_columns=filtered)
 
     def _modules(self) -> Iterator[Definition]:
-        texts: dict[int, str] = dict(self.rows("SELECT object_id, definition FROM sys.sql_modules"))
-        triggers = {key: rest for key, *rest in self.rows("SELECT object_id, parent_id, is_disabled FROM sys.triggers")}
+        texts: dict[int, str] = dict(self.rows(_TEXTS))
+        triggers = {key: rest for key, *rest in self.rows(_TRIGGERS)}
         order = defaultdict(list)
         for key, place, event in self.rows(_TRIGGER_ORDER) if triggers else ():
             order[key].append((place, event))
@@ -224,6 +252,8 @@ class _Catalog:
                 yield Permission(_STATES[state], permission, *on, self.principal[grantee])
 
     def _properties(self) -> Iterator[Definition]:
+        if not (properties := self.rows(_PROPERTIES)):
+            return
         below = {
             (kind, major, minor): name
             for kind, major, minor, name in self.rows(
@@ -232,8 +262,7 @@ class _Catalog:
                 f"WHERE object_id IN (SELECT major_id FROM sys.extended_properties WHERE class = {_PARAMETER})"
             )
         }
-        query = "SELECT class, major_id, minor_id, name, CAST(value AS nvarchar(max)) FROM sys.extended_properties"
-        for scope, major, minor, name, value in self.rows(query):
+        for scope, major, minor, name, value in properties:
             if scope == _DATABASE:
                 yield Property(name, value, ())
             elif scope == _SCHEMA and major in self.schemas:

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _FRESH_SECONDS = 10
 _NVARCHAR = -9  # SQL_WVARCHAR
+_READS_CATALOG = re.compile(r"SELECT [^;]* FROM sys\.[^;]*")
 _MAY_FOLLOW = re.compile(r"(SELECT|INSERT|UPDATE|DELETE|BEGIN TRANSACTION)\b")  # CREATE VIEW must start its batch.
 
 
@@ -54,6 +55,7 @@ class Session(Backend):
 
     def read_ahead(self, queries: Sequence[str]) -> None:
         def run() -> None:
+            self._answers = {}
             self.start(cursor, ";\n".join(queries), ())
             for sql in queries:
                 if not cursor.description:
@@ -143,7 +145,9 @@ class Session(Backend):
 
     def start(self, cursor: Any, sql: str, parameters: Sequence[Any]) -> None:
         """Run a batch up to its first result set, or to its end."""
-        before, self._deferred, self._answers = "".join(f"{each}; " for each in self._settings + self._deferred), [], {}
+        if self._deferred or not _READS_CATALOG.fullmatch(sql):
+            self._answers = {}
+        before, self._deferred = "".join(f"{each}; " for each in self._settings + self._deferred), []
         # With parameters a batch has a scope of its own, which settings and temporary tables would not outlast.
         if before and (parameters or not _MAY_FOLLOW.match(sql)):
             self._send(cursor, before, ())

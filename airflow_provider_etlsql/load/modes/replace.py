@@ -13,6 +13,7 @@ class Replace(DeletingMode):
     def plan(self, apply: Apply) -> None:
         apply.plan_deletes()
         apply.plan_inserts()
+        apply.starts_empty = not (apply.outcome.options.where or apply.outcome.has_rejects)
         _check_rejected_rows_stay(apply.outcome)
         if apply.result.deleted and apply.result.inserted:
             _check_absent_columns(apply.outcome)

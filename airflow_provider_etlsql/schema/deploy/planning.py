@@ -11,6 +11,7 @@ from pathlib import Path
 
 from airflow_provider_etlsql.backends.base import Backend, printed
 from airflow_provider_etlsql.backends.connection import Database
+from airflow_provider_etlsql.backends.head_start import head_start
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError, UnsupportedError
 from airflow_provider_etlsql.redaction import without_variables
 from airflow_provider_etlsql.retry import with_retries
@@ -18,7 +19,7 @@ from airflow_provider_etlsql.schema.compare.differ import compare
 from airflow_provider_etlsql.schema.compare.equivalence import DesiredTable, same_table
 from airflow_provider_etlsql.schema.compare.renames import RenamedCatalog, apply_renames
 from airflow_provider_etlsql.schema.compare.steps import Loss, Plan, Risk, Step
-from airflow_provider_etlsql.schema.deploy import scratch
+from airflow_provider_etlsql.schema.deploy import likeness, scratch
 from airflow_provider_etlsql.schema.objects import Key, key_of, object_key
 from airflow_provider_etlsql.schema.options import DeployOptions
 from airflow_provider_etlsql.schema.read.manifest import REFACTOR_LOG
@@ -35,10 +36,11 @@ def plan(
     options = options or DeployOptions()
 
     def attempt() -> Plan:
-        with database.open(options.lock_timeout) as backend:
+        with opened.open(options.lock_timeout) as backend:
             return planner.plan(backend, planner.read_snapshot(backend))
 
-    with hiding_variables(options.variables):
+    reading = head_start(database, options.lock_timeout, lambda backend: backend.read_ahead(backend.catalog_queries()))
+    with hiding_variables(options.variables), reading as opened:
         planner = Planner.of(database, path, options, scratch_database)
         return with_retries(attempt)
 
@@ -90,7 +92,16 @@ class Planner:
             and not same_table(DesiredTable(table, table), live)
         ]
         with self._scratch(backend, needed=bool(doubtful)) as builder:
-            return CatalogSnapshot(renamed, scratch.as_stored(builder, self.project, doubtful))
+            stored = scratch.as_stored(builder, self.project, likeness.samples(doubtful))
+            known = likeness.Likeness(stored.values())
+            for key, table in ((key_of(each), each) for each in doubtful):
+                inferred, live = None if key in stored else known.infer(table), renamed.live[key]
+                if inferred and isinstance(live, Table) and same_table(inferred, live):
+                    stored[key] = inferred
+            stored |= scratch.as_stored(
+                builder, self.project, [each for each in doubtful if key_of(each) not in stored]
+            )
+            return CatalogSnapshot(renamed, {key: stored[key] for key in map(key_of, doubtful)})
 
     def read_live(self, backend: Backend) -> RenamedCatalog:
         live = {key_of(each): each for each in backend.catalog()}

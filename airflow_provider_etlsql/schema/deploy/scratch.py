@@ -52,7 +52,7 @@ def as_stored(backend: Backend, project: Project, tables: Sequence[Table]) -> di
         for key, definition in [*{key_of(each): each for each in needed}.items(), *copies.items()]:
             if key in copies or key not in present:
                 _create(backend, definition, project, key)
-        built = {key_of(each): each for each in backend.catalog() if isinstance(each, Table)}
+        built = {key_of(each): each for each in backend.tables_in(list(schemas.values()))}
     return {key_of(table): _aligned(table, built[key_of(copies[key_of(table)])]) for table in tables}
 
 

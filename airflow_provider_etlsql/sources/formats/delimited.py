@@ -27,6 +27,7 @@ from airflow_provider_etlsql.values.arrays import among, holds_any
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1 << 20
+_LONG_CELL = 50
 _WEB_PAGE = re.compile(
     r"\s*(<!--.*?-->\s*)?<(!doctype|html|head|body|\?xml|table|meta|style|div)\b|MIME-Version: 1",
     re.IGNORECASE | re.DOTALL,
@@ -138,7 +139,7 @@ class Delimited:
 
     def _may_escape(self, text: str) -> bool:
         quote = self._dialect.quote or ""
-        return quote in text and ("\\\\" in text or f"\\{quote}" in text)
+        return "\\" in text and quote in text and ("\\\\" in text or f"\\{quote}" in text)
 
     def _settle_escape(self) -> None:
         escaping = replace(self._dialect, backslash=True)
@@ -163,7 +164,11 @@ class Delimited:
             return None
         has_quotes = bool(dialect.quote and dialect.quote in piece.text)
         quoted = []
-        if has_quotes and dialect.may_quote_a_null_marker(data):
+        is_long = len(data) > _LONG_CELL * len(cells) * len(
+            cells[0]
+        )  # Then the cells are quicker to ask than the text.
+        may_have_marker = not is_long or any(among(each, NULL_MARKERS).true_count for each in cells if _has_short(each))
+        if has_quotes and may_have_marker and dialect.may_quote_a_null_marker(data):
             bare = self._columns(data, strings_can_be_null=True, quoted_strings_can_be_null=False)
             quoted = [pc.and_(among(each, NULL_MARKERS), each.is_valid()) for each in bare]
         block = Block(self._lines(piece, cells), cells, quoted=quoted)
@@ -255,3 +260,7 @@ def refuse_web_page(sample: str, name: str) -> None:
 
 def _blank(cells: pa.Array) -> pa.Array:
     return pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells))
+
+
+def _has_short(cells: pa.Array) -> bool:
+    return (pc.min(pc.binary_length(cells)).as_py() or 0) <= max(map(len, NULL_MARKERS))

@@ -107,7 +107,8 @@ class TextFile:
     def _tidied(self, text: str) -> str:
         if self.exact_header:  # It starts each of several joined files, and no row can be written like it.
             return re.sub(f"(?m)^{re.escape(self.exact_header)}", "\n", text) if self.exact_header in text else text
-        text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # as each of several joined files may start
+        if "\ufeff" in text:  # as each of several joined files may start
+            text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
         if not self.long_delimiter:
             return text
         if STAND_IN in text:

@@ -70,7 +70,8 @@ def fetch(
     def attempt() -> requests.Response:
         response = _fetch(request, session, path, max_bytes, timeout)
         is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
-        if not (shows_its_end or is_chunked or response.headers.get("Content-Length", "").isdecimal()):
+        has_length = response.headers.get("Content-Length", "").isdecimal()
+        if not (shows_its_end or is_chunked or has_length or _ends_with_an_index(path)):
             # With no length and no chunks, a broken transfer looks complete. Two that break at one byte are unlikely.
             size = path.stat().st_size
             response = _fetch(request, session, path, max_bytes, timeout)
@@ -80,6 +81,12 @@ def fetch(
 
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # It would log the query string.
     return with_retries(attempt)
+
+
+def _ends_with_an_index(path: Path) -> bool:
+    """A zip, a workbook and Parquet cannot be read without their end."""
+    with path.open("rb") as file:
+        return file.read(4) in (b"PK\x03\x04", b"PAR1")
 
 
 def _fetch(
