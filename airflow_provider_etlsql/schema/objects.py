@@ -128,6 +128,7 @@ def mentioned_in(sql: str, schema: str) -> frozenset[Name]:
     return frozenset(found)
 
 
+@lru_cache(maxsize=4096)
 def split_module(sql: str) -> tuple[str, str, str]:
     """Return the comments before CREATE, the word for the kind, and everything after the name."""
     reader = Reader(sql)

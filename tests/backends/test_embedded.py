@@ -5,6 +5,7 @@ The expected results are those of Microsoft's documentation. Babelfish is more l
 
 import pytest
 
+from airflow_provider_etlsql.backends.embedded import memory_limit
 from airflow_provider_etlsql.errors import DatabaseError, EtlSqlError
 
 pytestmark = pytest.mark.embedded
@@ -181,3 +182,14 @@ def test_a_view_with_check_option_is_stored(db):
     db.run(TABLE, "CREATE VIEW v AS SELECT id FROM p WITH CHECK OPTION;")
     with pytest.raises(EtlSqlError, match="does not support WITH CHECK OPTION"):
         db.rows("SELECT id FROM v")
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("limit", ["150MB", "1MB"])
+def test_a_large_load_runs_under_a_memory_limit_unless_that_is_too_low(db, monkeypatch, limit):
+    monkeypatch.setattr(memory_limit, "LEAST_ROWS", 1)
+    monkeypatch.setattr(memory_limit, "LIMIT", limit)
+    monkeypatch.setattr(memory_limit.MemoryLimit, "is_allowed", True)
+    db.run("CREATE TABLE t (id int PRIMARY KEY)")
+    assert db.load("id\n" + "\n".join(map(str, range(300_000)))).inserted == 300_000
+    assert memory_limit.MemoryLimit.is_allowed == (limit == "150MB")

@@ -16,6 +16,7 @@ from airflow_provider_etlsql import retry
 from airflow_provider_etlsql.backends.sqlserver import bulk
 from airflow_provider_etlsql.cli.main import main
 from airflow_provider_etlsql.sources.formats import pieces
+from airflow_provider_etlsql.store import staging
 from tests.support import uri
 
 COMMIT = "COMMIT".encode("utf-16-le")
@@ -36,8 +37,8 @@ class Fault:
 
 
 class Proxy:
-    def __init__(self, server, fault=None, several_streams=False):
-        self.server, self.fault, self.several_streams = server, fault, several_streams
+    def __init__(self, server, fault=None, several_streams=False, in_bulk=False):
+        self.server, self.fault, self.several_streams, self.in_bulk = server, fault, several_streams, in_bulk
         self.messages = self.commits = 0
         self.streams = set()  # the connections that have sent rows in bulk
         self.struck, self.process = False, None
@@ -50,7 +51,7 @@ class Proxy:
         # Only the sign-in is encrypted, so that the proxy can see a COMMIT.
         extra = {**self.server.extra, "encrypt": "false", "trust_server_certificate": "true"}
         through = replace(self.server, host="127.0.0.1", port=self._listener.getsockname()[1], extra=extra)
-        command = (uri(through), [str(each) for each in arguments], self.several_streams)
+        command = (uri(through), [str(each) for each in arguments], self.several_streams, self.in_bulk)
         self.process = _processes.Process(target=_command, args=command)
         self.process.start()
         try:
@@ -108,7 +109,9 @@ class Proxy:
                 each.shutdown(socket.SHUT_RDWR)
 
 
-def _command(conn, arguments, several_streams):
+def _command(conn, arguments, several_streams, in_bulk):
+    if in_bulk or several_streams:
+        staging.FEW_BYTES = -1
     if several_streams:  # Open them at the first chance, and let the rows come slowly enough for each to get some.
         bulk.PATIENCE, bulk._READY, bulk._BUSY, pieces.PIECE, take = 0, 60, 1000, 200, bulk.BulkCopy._take
         bulk.BulkCopy._take = lambda self, starting: time.sleep(0.05) or take(self, starting)

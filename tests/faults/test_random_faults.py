@@ -40,6 +40,23 @@ class Sync(Append):
         return n
 
 
+class Reload:
+    """A sync in which few rows differ, so that the others are never sent."""
+
+    def __init__(self, db):
+        self.db = db
+        db.run("CREATE TABLE t (id int PRIMARY KEY, n int)")
+
+    def command(self, n):
+        path = self.db.file("id,n\n" + "".join(f"{id},{n * (id % 10 == 0)}\n" for id in range(n, n + ROWS)))
+        return ["load", path, "--table", "t", "--mode", "sync"]
+
+    def version(self, _):
+        [(n, *shape)] = self.db.rows("SELECT MAX(n), COUNT(*), MIN(id), SUM(n) FROM t")
+        assert shape == [ROWS, n, n * ROWS // 10]
+        return n
+
+
 class Streams(Append):
     """An append whose rows go by several streams of bulk copy."""
 
@@ -131,21 +148,27 @@ class Deploy:
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("kind", [Append, Sync, Streams, Versions, Feed, Together, Calls, Deploy])
-def test_nothing_is_lost_doubled_or_half_applied(db, kind):
+@pytest.mark.parametrize(
+    ("kind", "in_bulk"),
+    [
+        *((kind, False) for kind in (Append, Sync, Reload, Versions, Feed, Together, Calls, Deploy)),
+        *((kind, True) for kind in (Append, Sync, Reload, Streams)),
+    ],
+)
+def test_nothing_is_lost_doubled_or_half_applied(db, kind, in_bulk):
     job, rng, outcomes = kind(db), random.Random(kind.__name__), Counter()
-    proxy_for = partial(Proxy, db.database, several_streams=kind is Streams)
+    proxy_for = partial(Proxy, db.database, several_streams=kind is Streams, in_bulk=in_bulk)
     assert proxy_for().run(job.command(1)) == 0
     clean = proxy_for()
     assert clean.run(job.command(2)) == 0
     assert clean.commits, "The proxy cannot see a COMMIT: does the server force encryption?"
-    assert kind is not Streams or len(clean.streams) > 1
+    assert len(clean.streams) > 1 if kind is Streams else bool(clean.streams) == in_bulk
     for n in range(3, 3 + RUNS):
         at_commit = n % 4 < 2
         fault = Fault(
             n % 2 == 0,
             at_commit,
-            rng.randint(1, clean.commits if at_commit else clean.messages - 8),
+            rng.randint(1, clean.commits if at_commit else clean.messages * 3 // 4),
             rng.random() < 0.6,
         )
         command, proxy = job.command(n), proxy_for(fault)

@@ -225,3 +225,13 @@ def test_rows_that_do_not_arrive_stop_the_load(db, monkeypatch):
     db.run(TABLE)
     with pytest.raises(TransientError, match="2 rows were sent, but the server has 1"):
         db.load("id,v\n1,a\n2,a\n")
+
+
+def test_many_rows_go_into_an_empty_table_under_its_lock_and_in_key_order(db, sent, monkeypatch):
+    monkeypatch.setattr(staging, "FEW_BYTES", -1)
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v varchar(3))")
+    for keys in (range(6000), range(6000, 12000)):
+        db.load("id,v\n" + numbered(random.Random(1).sample(keys, len(keys)), "€é"))
+    inserts = [each for each in sent if each.startswith("INSERT INTO [dbo].[t]")]
+    assert [("TABLOCK" in each, "ORDER BY" in each) for each in inserts] == [(not db.embedded, True), (False, True)]
+    assert db.rows("SELECT v, COUNT(*) FROM t GROUP BY v") == [("€é", 12000)]
