@@ -10,7 +10,7 @@ from airflow_provider_etlsql.errors import ConnectError, DatabaseError, EtlSqlEr
 from airflow_provider_etlsql.procedures.single import call
 from airflow_provider_etlsql.retry import BACK_OFF, with_retries
 from airflow_provider_etlsql.tsql.names import Name
-from tests.scripted_server import HangUp, done, error, message, rows
+from tests.scripted_server import HangUp, done, error, message, rows, typed_rows
 from tests.support import wait_until
 
 SEVERE = 0x102  # the status of a statement whose session the server has ended
@@ -151,3 +151,28 @@ def test_a_chunk_of_calls_counts_its_markers_before_it_commits(scripted):
     ]
     assert [loop.index(step) for step in steps] == sorted(loop.index(step) for step in steps)
     assert (failure.row, failure.message) == (None, "The procedure rolled back.")
+
+
+def test_an_answer_that_an_error_may_have_cut_short_is_asked_again(scripted):
+    more = done(1)
+    batch = rows((1,), end=more) + rows((2,), end=more) + error(229, "Denied.")
+    scripted.script = {"SELECT a": [batch], "SELECT b": [rows((2,), (3,))]}
+    with scripted.database.open() as backend:
+        backend.read_ahead(["SELECT a", "SELECT b", "SELECT c"])
+        assert (backend.rows("SELECT a"), backend.rows("SELECT b")) == ([(1,)], [(2,), (3,)])
+
+
+def test_what_is_deferred_joins_only_a_statement_that_allows_it(scripted):
+    with scripted.database.open() as backend:
+        for sql in ("UPDATE t", "CREATE VIEW v"):
+            backend.defer("BEGIN TRANSACTION")
+            backend.execute(sql)
+    joined, alone, view = scripted.sent[-3:]
+    assert joined.endswith("LOCK_TIMEOUT 300000; BEGIN TRANSACTION; UPDATE t")
+    assert (alone.endswith("BEGIN TRANSACTION; "), "BEGIN" in view) == (True, False)
+
+
+def test_a_time_is_read_with_its_seventh_digit(scripted):
+    scripted.script = {"SELECT": [typed_rows((b"\x29\x07", [b"\x05\x01\0\0\0\0"]))]}
+    with scripted.database.open() as backend, backend.read("SELECT at") as batches:
+        assert next(batches).column(0).cast("int64").to_pylist() == [100]

@@ -41,6 +41,11 @@ def test_a_download_with_no_stated_end_is_confirmed(web):
     assert fetch(f"{web.url}/f") == BODY
 
 
+def test_a_format_that_shows_its_end_is_fetched_once(web):
+    web.routes["/f"] = [(200, {"Content-Length": None}, b"PAR1...")]
+    assert (fetch(f"{web.url}/f"), len(web.requests)) == (b"PAR1...", 1)
+
+
 def test_retry_after_is_heeded(web):
     web.routes["/f"] = [(429, {"Retry-After": 1}, b""), BODY]
     started = time.monotonic()

@@ -60,8 +60,9 @@ class Session(Backend):
             for sql in queries:
                 if not cursor.description:
                     break
-                self._answers[sql] = [tuple(row) for row in self.fetch(cursor, cursor.fetchall)]
-                self.advance(cursor)
+                rows = [tuple(row) for row in self.fetch(cursor, cursor.fetchall)]
+                self.advance(cursor)  # An error here may have cut those rows short.
+                self._answers[sql] = rows
 
         if all(map(self._is_answered, queries)):
             return
