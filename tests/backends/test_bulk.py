@@ -120,12 +120,12 @@ def test_a_copy_that_is_cut_during_a_long_download_is_tried_again(db, monkeypatc
         assert again.wait(30)
         yield second
 
-    def cut_once(*arguments):
+    def cut_once(*arguments, **options):
         if not cuts:
             cuts.append(downloading.wait(30))
             raise TransientError("The connection is lost.")
         again.set()
-        return fill(*arguments)
+        return fill(*arguments, **options)
 
     cuts, fill = [], staging.fill
     monkeypatch.setattr(staging, "fill", cut_once)

@@ -108,7 +108,7 @@ def test_any_catalog_query_that_fails_stops_the_plan(scripted, end):
     healthy = {"HAS_PERMS_BY_NAME": [rows((1,))], "'Collation'": [rows(("Latin1_General_CI_AS",))]}
     scripted.script = healthy
     read()
-    queries = [sql[sql.index("SELECT") :] for sql in scripted.sent if "SELECT" in sql]
+    queries = [sql[sql.index("SELECT") :] for sql in scripted.sent if "SELECT" in sql and ";\n" not in sql]
     assert len(queries) > 20
     for query in queries:
         scripted.script = {query: [rows((1,), end=end)]} | healthy

@@ -90,6 +90,13 @@ def test_text_that_json_escapes_stays_as_it_is(db, cell):
     assert db.all() == [(1, "a"), (2, cell.strip('"').replace('""', '"'))]
 
 
+@pytest.mark.parametrize("kind", ["nvarchar(max)", "varchar(8000)"])
+def test_long_text_arrives_whole(db, kind):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, v {kind})")
+    db.load(f"id,v\n1,{'x' * 3000}\n2,{'y' * 5000}\n")
+    assert db.all() == [(1, "x" * 3000), (2, "y" * 5000)]
+
+
 @pytest.mark.parametrize("other", ["ab,2", "AB,2", "ab ,2"])
 def test_a_key_that_repeats_in_any_spelling_is_still_a_conflict(db, other):
     db.run("CREATE TABLE t (code nvarchar(9) PRIMARY KEY, v int)")

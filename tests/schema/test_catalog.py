@@ -27,6 +27,7 @@ def read(kind, answers):
         return next((found for words, found in (*answers.items(), *COMMON.items()) if words in sql), [])
 
     backend = SimpleNamespace(work_schema="etlsql", rows=rows, value=lambda sql: "a collation, or leave to look")
+    backend.read_ahead = list
     return [each for each in catalog.read(backend) if isinstance(each, kind)]
 
 

@@ -62,9 +62,9 @@ def test_a_generator_is_whole_when_the_load_starts_again(db, hook, monkeypatch):
         for record["id"] in range(3):
             yield record
 
-    def failing_once(*arguments):
+    def failing_once(*arguments, **options):
         monkeypatch.setattr(staging, "fill", fill)
-        fill(*arguments)
+        fill(*arguments, **options)
         raise TransientError("lost")
 
     fill = staging.fill

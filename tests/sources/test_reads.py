@@ -35,10 +35,10 @@ def locking_server(monkeypatch):
     def pretend(snapshots=False, refusals=()):
         refusals, sent, batches, execute = list(refusals), [], EmbeddedBackend._batches, EmbeddedBackend.execute
 
-        def refusing(backend, results):
+        def refusing(backend, *arguments):
             if refusals:
                 raise DatabaseError("Not at this level.", refusals.pop(0))
-            yield from batches(backend, results)
+            yield from batches(backend, *arguments)
 
         def noting(backend, sql, *parameters):
             level = sql.removeprefix("SET TRANSACTION ISOLATION LEVEL ")

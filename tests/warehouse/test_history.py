@@ -135,9 +135,11 @@ KINDS = {
         ("slice 1 1a, slice 10 1a, part 5 1b", [("a", 1, 5), ("b", 5, 10), ("a", 10, None)]),
         ("whole 15 2z, feed 7 1b", [("b", 7, 15)]),
         ("dated-whole 10 2z, dated-whole 5 1a", [("a", 5, 10)]),
-        ("whole 1 1a, part 10 1a, whole 5 2z", [("a", 1, None)]),
-        ("slice 1 1a, slice 10 1a, other-slice 5 2z", [("a", 1, None)]),
-        ("whole 1 1a, whole now 1a, whole 5 2z", [("a", 1, None)]),
+        ("whole 1 1a, part 10 1a, whole 5 2z", [("a", 1, 5), ("a", 10, None)]),
+        ("slice 1 1a, slice 10 1a, other-slice 5 2z", [("a", 1, 5), ("a", 10, None)]),
+        ("whole 1 1a, whole now 1a, whole 5 2z", [("a", 1, 5), ("a", "now", None)]),
+        ("feed 1 1a, feed 4 1c, whole 3 2z, whole 2 1b", [("a", 1, 2), ("b", 2, 3), ("c", 4, None)]),
+        ("feed 1 1a, feed 10 1a, dated-whole 5 2z", [("a", 1, None)]),
         ("part 1 1a, part now 1a, part 5 1b", [("a", 1, 5), ("b", 5, "now"), ("a", "now", None)]),
     ],
 )
@@ -145,7 +147,7 @@ def test_each_kind_of_load_heeds_what_the_others_have_seen(db, loads, due):
     db.run(TABLE)
     for kind, n, (key, v) in map(str.split, loads.split(",")):
         history, at = dict(KINDS[kind]), None if n == "now" else day(int(n))
-        options = {"ignore_columns": "at", "where": history.pop("where", None), "max_deletes": 0}
+        options = {"ignore_columns": "at", "where": history.pop("where", None)}
         load(db, f"id,v,at\n{key},{v},{at}\n", as_of=at, options=options, **history)
     found = [(v, *("now" if n and n > 99 else n for n in span)) for key, v, *span in versions(db) if key == 1]
     assert found == due
@@ -173,9 +175,11 @@ def test_the_order_of_loads_does_not_change_what_held_on_any_day(db, seed):
         times = {(draw.randint(1, 4), draw.randint(1, 25) if is_dated else now) for _ in range(draw.randint(1, 6))}
         rows = {each: draw.choice(["a", "a", "a", "b", None]) for each in sorted(times)}
         lines = "".join(f"{key},{day(at)},{v},{'D' * (not v)}\n" for (key, at), v in rows.items())
-        dating = {"changed_at": "at"} if is_dated else {"as_of": day(now)}
-        load(db, f"id,at,v,op\n{lines}", options={"delete_when": {"op": "D"}, "ignore_columns": "at"}, **dating)
-        facts |= rows
+        is_whole = not is_dated and seed % 4 > 1 and draw.random() < 0.4
+        dating = {"changed_at": "at"} if is_dated else {"as_of": day(now), "close_missing": is_whole}
+        options = {"delete_when": {"op": "D"}, "ignore_columns": "at", "allow_empty": is_whole}
+        load(db, f"id,at,v,op\n{lines}", options=options, **dating)
+        facts |= {(key, now): None for key in range(1, 5) if is_whole} | rows
         due = {(key, n): v for (key, at), v in sorted(facts.items()) for n in range(at, 27)}
         held = [((key, n), v) for key, v, start, end in versions(db) for n in range(start, end or 27)]
         assert held == sorted(each for each in due.items() if each[1]), rows
@@ -292,7 +296,9 @@ class Model:
             seen = self.seen.setdefault(key, set())
             self._load_key(key, own, seen | {each for each in self.wholes if each > now}, tally)
             seen |= {at for at, *_, deletes in own if deletes or at not in [each[1] for each in stored]}
-        for key, each in self.versions.items() if self.closes and not later_whole else ():
+        for key in self.versions.keys() - keys if self.closes and not self.is_dated else ():
+            self._load_key(key, [(now, None, None, True)], self.wholes, tally)
+        for key, each in self.versions.items() if self.closes and self.is_dated and not later_whole else ():
             if each and each[-1][2] is None and each[-1][1] <= now and key not in keys:
                 each[-1][2] = now
                 tally["deleted"] += 1

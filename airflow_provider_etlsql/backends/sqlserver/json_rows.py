@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -20,14 +19,16 @@ from airflow_provider_etlsql.tsql.types import SqlType
 log = logging.getLogger(__name__)
 
 _ROWS = 1000  # to a parameter
-_ESCAPED = re.compile(r'["\\\x00-\x1f]')
+_LONG = 2000  # characters, which may be more than nvarchar(4000) holds
+_ESCAPED = r'["\\\x00-\x1f]'
 _DIGITS = {"datetime": 3, "smalldatetime": 3}
 
 
 def insert(backend: Backend, table: Name, types: Sequence[SqlType], batches: Sequence[pa.RecordBatch]) -> int | None:
     if any(each.family in ("binary", "rowversion") for each in types):  # JSON has no bytes.
         return None
-    rows = list(zip(*map(_values, pa.Table.from_batches(batches).columns, types), strict=True))
+    columns = pa.Table.from_batches(batches).columns
+    rows = list(zip(*map(_values, columns, types), strict=True))
     parts = [LongText(msgspec.json.encode(rows[n : n + _ROWS]).decode()) for n in range(0, len(rows), _ROWS)]
     paths = ", ".join(f"c{n} {kind} '$[{n}]'" for n, kind in enumerate(types))
     inserts = f"INSERT INTO {table.sql} SELECT * FROM OPENJSON(?) WITH ({paths});\n" * len(parts)
@@ -36,16 +37,25 @@ def insert(backend: Backend, table: Name, types: Sequence[SqlType], batches: Seq
     except DatabaseError as error:  # Below compatibility level 130 there is no OPENJSON.
         log.debug("Using bulk copy, as the server refused the rows as JSON with error %s.", error.number)
         return None
-    return count if _escapes_were_read(backend, table, rows, parts) else None
+    arrived = (
+        (value,) in backend.rows(f"SELECT c{n} FROM {table.sql} WHERE position = {position}")
+        for position, n, value in _hardest_texts(rows, columns)
+    )
+    return count if all(arrived) else None
 
 
-def _escapes_were_read(backend: Backend, table: Name, rows: Sequence[Row], parts: Sequence[str]) -> bool:
-    """Text is trusted no more than a count, so the first value that needed an escape is read back."""
-    for row in rows if any("\\" in each for each in parts) else ():
-        for n, value in enumerate(row[1:]):
-            if isinstance(value, str) and _ESCAPED.search(value):
-                return (value,) in backend.rows(f"SELECT c{n} FROM {table.sql} WHERE position = {row[0]}")
-    return True
+def _hardest_texts(rows: Sequence[Row], columns: Sequence[pa.ChunkedArray]) -> Iterator[tuple[int, int, str]]:
+    """Text is trusted no more than a count, so these are read back: the first with an escape, and the longest."""
+    has_escape = False
+    for n, values in enumerate(columns[1:]):
+        if not pa.types.is_string(values.type):
+            continue
+        if not has_escape and (row := pc.index(pc.match_substring_regex(values, _ESCAPED), True).as_py()) >= 0:
+            has_escape = True
+            yield rows[row][0], n, rows[row][n + 1]
+        if (longest := pc.max(lengths := pc.utf8_length(values)).as_py() or 0) > _LONG:
+            row = pc.index(lengths, longest).as_py()
+            yield rows[row][0], n, rows[row][n + 1]
 
 
 def _values(values: pa.ChunkedArray, kind: SqlType) -> list[Any]:

@@ -10,7 +10,7 @@ from airflow_provider_etlsql.load.options import LoadOptions
 from airflow_provider_etlsql.load.outcome import Outcome
 from airflow_provider_etlsql.load.versions.layout import Layout
 from airflow_provider_etlsql.load.versions.planning import Versions
-from airflow_provider_etlsql.load.versions.timing import Timing
+from airflow_provider_etlsql.load.versions.timing import MISSING, Timing
 from airflow_provider_etlsql.tsql.model import Column
 
 
@@ -54,7 +54,7 @@ class ClosingHistory(DeletingMode, History):
             )
 
     def is_written(self, outcome: Outcome) -> str:
-        return outcome.is_staged("s.position > 0")
+        return outcome.is_staged("s.position > 0", f"s.position < CAST({MISSING} AS bigint)")
 
     def count_outside_slice(self, apply: Apply) -> int:
         outcome = apply.outcome

@@ -43,6 +43,7 @@ class Versions:
             apply.statements.append((self._sql.insert_all(), result.inserted))
         else:
             self._refuse_odd_versions()
+            self._timing.stage_missing()
             self._timing.date_returns(self._keys_repeat)
             if self._find_changed():
                 if self._timing.resume(self._changed):
@@ -177,7 +178,7 @@ class Versions:
         if outcome.deletes_missing and outcome.rejects_hide_keys:
             log.warning("A rejected row's key cannot be read, so no key is known to be gone. None is closed.")
         elif outcome.deletes_missing and sightings and self._layout.options.as_of and sightings.has_later_whole():
-            log.warning("A later whole source has been loaded, so this one closes no key.")
+            log.info("A later whole source has been loaded, so this one leaves the open versions open.")
         elif outcome.deletes_missing:
             rows = f"FROM {apply.target} WHERE {outcome.in_slice} AND {apply.is_live} AND NOT {outcome.is_staged()}"
             is_later = f"{self._layout.begins()} > {self._now}"

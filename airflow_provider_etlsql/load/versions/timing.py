@@ -10,7 +10,7 @@ from airflow_provider_etlsql.load.versions.sightings import Sightings
 from airflow_provider_etlsql.validate.helpers import FLAG
 from airflow_provider_etlsql.values.transport_types import to_staged
 
-RESUMED = 1 << 62  # Rows at positions above this are not the source's.
+MISSING, RESUMED = 1 << 61, 1 << 62  # Rows at positions above these are not the source's.
 
 
 class Timing:
@@ -32,6 +32,23 @@ class Timing:
         if (version := self._stage.version) and self._apply.result.flagged:
             slot = self._stage.slot(version)
             self._backend.execute(f"UPDATE {self._stage.name.sql} SET {slot} = {self.now} WHERE {slot} IS NULL")
+
+    def stage_missing(self) -> None:
+        """In a late whole source, a key that is missing is a delete at its time, which lasts until it was next seen."""
+        outcome, stage, layout, target = self._outcome, self._stage, self._layout, self._apply.target
+        if stage.version or not (layout.options.as_of and outcome.deletes_missing) or outcome.rejects_hide_keys:
+            return
+        is_late = outcome.memory and outcome.memory.has_later(self.now)
+        later = f"{layout.begins()} > {self.now} OR (NOT {layout.is_open()} AND {layout.ends()} > {self.now})"
+        if not (is_late or self._backend.value(f"SELECT TOP 1 1 FROM {target} WHERE {later}")):
+            return
+        keys = ", ".join(to_staged(stage.value(key, "t"), key.type) for key in stage.keys)
+        sql = (
+            f"INSERT INTO {stage.name.sql} (position, {', '.join(map(stage.slot, [*stage.keys, FLAG]))}) "
+            f"SELECT CAST({MISSING} AS bigint) + ROW_NUMBER() OVER (ORDER BY {layout.begins()}), {keys}, 1 "
+            f"FROM {target} WHERE {outcome.in_slice} AND {layout.covers(self.now)} AND NOT {outcome.is_staged()}"
+        )
+        self._backend.execute(sql, outcome.values_for(sql))
 
     def not_seen_since(self) -> str:
         """A condition on t: no load has seen its key after this one's time."""
