@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from airflow_provider_etlsql.backends.base import Backend
 from airflow_provider_etlsql.backends.connection import LOCK_TIMEOUT, Database, Server
 from airflow_provider_etlsql.background import in_background
+
+_END_SECONDS = 4  # Airflow kills a task five seconds after asking it to stop.
 
 
 @dataclass
@@ -20,8 +22,11 @@ class _Opened(Database):
     coming: Future[Backend] | None
 
     def open(self, lock_timeout: float = LOCK_TIMEOUT) -> Backend:
-        coming, self.coming = self.coming, None
-        return coming.result() if coming else self.database.open(lock_timeout)
+        if not (coming := self.coming):
+            return self.database.open(lock_timeout)
+        wait([coming])
+        self.coming = None
+        return coming.result()
 
     @property
     def address(self) -> str:
@@ -46,4 +51,5 @@ def head_start(database: Database, lock_timeout: float, ask: Callable[[Backend],
         yield opened
     finally:
         if opened.coming:
+            wait([opened.coming], _END_SECONDS)  # The driver aborts a process that ends while it is at work.
             opened.coming.add_done_callback(lambda unused: unused.exception() or unused.result().close())
