@@ -106,6 +106,15 @@ def test_a_key_that_repeats_in_any_spelling_is_still_a_conflict(db, other):
     assert db.load("code,v\nab,1\nz,1\nab,1\n").duplicates == 1
 
 
+@pytest.mark.embedded
+def test_a_stored_row_is_not_left_out_if_its_key_repeats_or_it_is_flagged(db):
+    db.run(TABLE)
+    db.load("id,v\n1,a\n2,a\n3,\n")
+    with pytest.raises(EtlSqlError, match="is also the key of"):
+        db.load("id,v\n1,a\n2,a\n1,b\n")
+    assert db.load("id,v,op\n1,a,\n3,,D\n", delete_when={"op": "D"}).deleted == 1
+
+
 def test_sync_deletes_what_the_source_lacks_and_no_row_that_was_left_out(db, staged):
     db.run("CREATE TABLE t (id int PRIMARY KEY, v nvarchar(9), part int)")
     db.load("id,v,part\n" + numbered(range(6), "a,1") + "9,a,2\n")
