@@ -17,6 +17,7 @@ from tests.database import Db
 from tests.link import Link
 
 MAIN = (operator, pandas_mssql_python, pandas_pymssql)
+TURNS = int(os.environ.get("ETLSQL_BENCHMARK_TURNS", "3"))
 REAL_FILE = Path(os.environ.get("ETLSQL_TEST_DATA", ""), "f1-2024", "qualifying.csv")
 
 
@@ -33,7 +34,17 @@ SAME, FEW_CHANGED, ALL_CHANGED = Start("reload", 1), Start("reload, 1% changed",
 
 
 def race(
-    case, shape, rows, start=UPSERT, contenders=MAIN, *, embedded=False, write=None, turns=3, file="new.csv", delay=None
+    case,
+    shape,
+    rows,
+    start=UPSERT,
+    contenders=MAIN,
+    *,
+    embedded=False,
+    write=None,
+    turns=TURNS,
+    file="new.csv",
+    delay=None,
 ):
     """The contenders take turns, each on a new table, and the run with the median time is reported.
 
