@@ -55,6 +55,7 @@ class Storage:
     def __init__(self, path: Path) -> None:
         with translated_errors():
             self.connection = duckdb.connect(path, config=_SETTINGS)
+            self.connection.execute("SET enable_progress_bar = false")  # It would go to standard output.
         self.depth = 0  # @@TRANCOUNT
         self.rowcount = 0
         self._used_identities: dict[Name, int] = {}  # in the open transaction; a rollback does not give them back
